@@ -1,0 +1,1 @@
+"""Job files for HTCondor and Slurm."""

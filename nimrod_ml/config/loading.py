@@ -1,0 +1,96 @@
+"""From a TOML file or a dict, and ``key.path=value`` overrides, to typed settings."""
+
+import copy
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from nimrod_ml.config.base import Section
+from nimrod_ml.config.model import Config
+from nimrod_ml.core.files import read_text
+from nimrod_ml.errors import ConfigError
+
+ConfigLike: TypeAlias = Config | Mapping[str, Any] | str | os.PathLike[str]
+Settings = TypeVar("Settings", bound=Section)
+
+
+def load_config(config: ConfigLike, overrides: Iterable[str] = ()) -> Config:
+    """Read and check an analysis config.
+
+    Parameters
+    ----------
+    config
+        The path of a TOML file, a dict of the same shape, or a `Config`.
+    overrides
+        Texts such as ``"source.charge=13"`` or ``"reactions.0.beam_energy=35"``.
+    """
+    start = Path()
+    if isinstance(config, Config):
+        table = config.model_dump(mode="json")
+        for reaction in table["reactions"]:  # what was inherited must follow an override
+            for name in ("branches", "units"):
+                own = reaction[name]
+                reaction[name] = {key: own[key] for key in own if own[key] != table[name][key]}
+    elif isinstance(config, Mapping):
+        table = copy.deepcopy(dict(config))
+    else:
+        table, start = read_toml(Path(config)), Path(config).parent
+    loaded = validated(Config, table, overrides)
+    return loaded.model_copy(update={"folder": str((start / loaded.folder).absolute())})
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The tables of a TOML file."""
+    try:
+        return tomllib.loads(read_text(path))
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise ConfigError(f"Cannot read the config {path}: {error}") from error
+
+
+def validated(model: type[Settings], table: dict[str, Any], overrides: Iterable[str]) -> Settings:
+    """Apply the overrides to `table` and check it against `model`."""
+    for override in overrides:
+        _override(table, override)
+    for name, field in model.model_fields.items():
+        # A table whose default is filled in (a simulated emitter) can be changed key by key.
+        if isinstance(field.default, BaseModel) and isinstance(table.get(name), dict):
+            table[name] = field.default.model_dump(exclude_unset=True) | table[name]
+    try:
+        return model.model_validate(table)
+    except ValidationError as error:
+        faults = [
+            f"{'.'.join(map(str, fault['loc'])) or 'config'}: "
+            + fault["msg"].removeprefix("Value error, ")
+            for fault in error.errors()
+            if fault["type"] != "too_short" or error.error_count() == 1
+        ]
+        raise ConfigError("The config is not valid.\n  " + "\n  ".join(faults)) from error
+
+
+def _override(table: dict[str, Any], override: str) -> None:
+    path, equals, text = override.partition("=")
+    if not equals:
+        raise ConfigError(f"'{override}' should look like source.charge=13.")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text.strip()  # the shell has eaten the quotes of a string
+    *parents, last = path.strip().split(".")
+    node: Any = table
+    try:
+        for key in parents:
+            node = node[int(key)] if isinstance(node, list) else node.get(key) or _add(node, key)
+        node[int(last) if isinstance(node, list) else last] = value
+    except (ValueError, IndexError, TypeError, AttributeError) as error:
+        raise ConfigError(
+            f"'{path}' does not lead to a setting. Lists take an index: reactions.0.beam_energy."
+        ) from error
+
+
+def _add(table: dict[str, Any], key: str) -> Any:
+    table[key] = {}
+    return table[key]

@@ -1,0 +1,84 @@
+"""The whole config, and the rules that tie its tables together."""
+
+from typing import Any, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from nimrod_ml.config.analysis import Autoencoder, Caloric, Confusion, Figures
+from nimrod_ml.config.base import Section
+from nimrod_ml.config.reading import KINEMATIC_FORMS, Branches, Reaction, Units
+from nimrod_ml.config.reduction import Detector, Source
+
+MAX_THREE_SOURCE_ENERGY = 200.0  # MeV/u; above it the sources no longer overlap in velocity
+
+
+class Config(Section):
+    """An analysis. Keys outside any table come first in the file."""
+
+    seed: int = Field(1, ge=0, lt=2**31)
+    """Seed of every draw."""
+    replicates: int = Field(100, ge=20, le=2000)
+    """Bootstrap replicates behind the statistical errors."""
+    folder: str = "."
+    """Where relative paths start; by default, the config file's folder."""
+    branches: Branches = Branches()
+    units: Units = Units()
+    reactions: tuple[Reaction, ...] = Field(min_length=1, max_length=100)
+    source: Source = Source()
+    detector: Detector | None = None
+    caloric: Caloric = Caloric()
+    autoencoder: Autoencoder = Autoencoder()
+    confusion: Confusion = Confusion()
+    figures: Figures = Figures()
+
+    @field_validator("reactions")
+    @classmethod
+    def _inherit(
+        cls, reactions: tuple[Reaction, ...], info: ValidationInfo
+    ) -> tuple[Reaction, ...]:
+        branches, units = info.data.get("branches", Branches()), info.data.get("units", Units())
+        return tuple(reaction.inheriting(branches, units) for reaction in reactions)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for reaction in self.reactions:
+            _check_forms(reaction)
+            _check_method(reaction, self.source)
+            if reaction.filter and self.detector is None:
+                raise ValueError(f"{reaction.name} has filter = true, which needs a [detector]")
+        if len({reaction.branches.extra for reaction in self.reactions}) > 1:
+            raise ValueError("branches.extra must be the same for every reaction")
+        return self
+
+    def reduction_settings(self) -> dict[str, Any]:
+        """What decides the selected events, apart from the seed and the files themselves."""
+        paths = {"files": True, "friends": True, "simulated": True, "branches": {"geometry"}}
+        return self.model_dump(
+            mode="json",
+            include={"reactions", "source", "detector"},
+            exclude={"reactions": {"__all__": paths}},  # type: ignore[arg-type]
+        )
+
+
+def _check_forms(reaction: Reaction) -> None:
+    for quantity in KINEMATIC_FORMS[reaction.kinematics]:
+        if getattr(reaction.units, quantity) is None:
+            raise ValueError(f"units.{quantity} must be stated for {reaction.name}")
+    if reaction.identity == ("Z",) and reaction.branches.mass_measured:
+        raise ValueError("branches.mass_measured needs A, N or pdg")
+
+
+def _check_method(reaction: Reaction, source: Source) -> None:
+    beam = reaction.beam
+    if beam is None and source.method in ("three-source", "rapidity"):
+        raise ValueError(f"method '{source.method}' needs target and beam_energy")
+    if beam is None and reaction.units.frame != "lab":
+        raise ValueError(f"frame '{reaction.units.frame}' needs target and beam_energy")
+    if beam and source.method == "three-source" and beam.energy > MAX_THREE_SOURCE_ENERGY:
+        raise ValueError(
+            f"the three-source fit is for beams of up to {MAX_THREE_SOURCE_ENERGY:g} MeV per "
+            f"nucleon, and beam_energy is {beam.energy:g}. Check that it is per nucleon, "
+            "or use method = 'rapidity'"
+        )
+    if (source.method == "tag") != bool(reaction.branches.source_tag):
+        raise ValueError("source.method = 'tag' and branches.source_tag go together")

@@ -1,0 +1,178 @@
+"""Settings that say what the input files hold."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from nimrod_ml.config.base import Section
+from nimrod_ml.core.kinematics import Beam
+from nimrod_ml.core.nuclides import parse_nuclide
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _known_nuclide(name: str) -> str:
+    parse_nuclide(name)
+    return name
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+NuclideName = Annotated[str, AfterValidator(_known_nuclide)]
+
+IDENTITY_FORMS = (("Z", "A"), ("Z", "N"), ("pdg",), ("Z",))
+KINEMATIC_FORMS = {
+    ("px", "py", "pz"): ("momentum",),
+    ("vx", "vy", "vz"): ("velocity",),
+    ("energy", "theta", "phi"): ("energy", "angle"),
+    ("energy", "ring", "module", "geometry"): ("energy", "angle"),
+}
+
+
+class Branches(Section):
+    """Which branch or column holds what. A reaction's own table overrides it key by key."""
+
+    count: str | None = None
+    """The counter of fixed-size arrays, as a branch or a leaf."""
+    event: Names = ()
+    """The event-number column, or columns, of a table with one row per particle."""
+    Z: str | None = None
+    """Charge number."""
+    A: str | None = None
+    """Mass number. Without `A`, `N` or `pdg`, every mass comes from `mass_formula`."""
+    N: str | None = None
+    """Neutron number, in place of `A`."""
+    pdg: str | None = None
+    """PDG code, in place of `Z` and `A`."""
+    mass_formula: Literal["natural", "2Z"] | None = None
+    """A of fragments that have none (`natural`, the rounded atomic weight, if left out). Stating
+    it also lets A ≤ 0 mean "not measured"."""
+    px: str | None = None
+    """Momentum along x."""
+    py: str | None = None
+    """Momentum along y."""
+    pz: str | None = None
+    """Momentum along z."""
+    vx: str | None = None
+    """Velocity along x."""
+    vy: str | None = None
+    """Velocity along y."""
+    vz: str | None = None
+    """Velocity along z."""
+    energy: str | None = None
+    """Kinetic energy."""
+    theta: str | None = None
+    """Polar angle from the z axis."""
+    phi: str | None = None
+    """Azimuth about the z axis."""
+    ring: str | None = None
+    """Ring number, in place of the angles."""
+    module: str | None = None
+    """Module number within the ring."""
+    geometry: str | None = None
+    """A text table with the columns ring, module, theta and phi, relative to the config."""
+    good: str | None = None
+    """Per-particle expression: only these particles count."""
+    mass_measured: str | None = None
+    """Per-particle expression: only these feed the thermometers."""
+    source_tag: str | None = None
+    """Per-particle expression: these make up the source under `method = "tag"`."""
+    event_cut: str | None = None
+    """Per-event expression: only these events count."""
+    weight: str | None = None
+    """Event weight."""
+    parent: str | None = None
+    """Events that share it stay together in splits and resampling."""
+    extra_energy: str | None = None
+    """Energy in MeV added to each event's excitation energy."""
+    excitation: str | None = None
+    """Excitation energy in MeV per nucleon, used in place of calorimetry."""
+    true_excitation: str | None = None
+    """A model's true Ex/A, stored as `ex_true` and drawn against the reconstructed value."""
+    extra: Names = ()
+    """Per-event branches to carry into `events.root`."""
+
+
+class Units(Section):
+    """The kinematic form in use must state its unit. "/u" means divided by the mass number."""
+
+    momentum: Literal["MeV/c", "GeV/c", "MeV/c/u", "GeV/c/u"] | None = None
+    """Unit of `px`, `py` and `pz`."""
+    energy: Literal["MeV", "GeV", "MeV/u", "GeV/u"] | None = None
+    """Unit of `energy`."""
+    angle: Literal["deg", "rad"] | None = None
+    """Unit of `theta` and `phi`, in the tree or the geometry table."""
+    velocity: Literal["cm/ns", "mm/ns", "c"] | None = None
+    """Unit of `vx`, `vy` and `vz`."""
+    frame: Literal["lab", "cm", "projectile"] = "lab"
+    """The frame of the stored values; `projectile` sets a model's source at rest in flight."""
+    beam_axis: Literal["x", "y", "z", "-x", "-y", "-z"] = "z"
+    """The direction of the beam in the stored coordinates."""
+
+
+class Reaction(Section):
+    """One table per reaction; their selected events are pooled."""
+
+    projectile: NuclideName
+    """Such as `"40Ar"`. With no target, it names the decaying source."""
+    target: NuclideName | None = None
+    """May be left out with the methods `all` and `tag`."""
+    beam_energy: float | None = Field(None, gt=0)
+    """MeV per nucleon."""
+    files: Names = ()
+    """`file[:tree]`, relative to the config: paths, globs, URLs or `"@list.txt"`."""
+    friends: Names = ()
+    """Friend trees: `":tree"` in the same file, or a pattern that matches one file per input."""
+    simulated: bool = False
+    """Puts "Simulation" on every figure."""
+    filter: bool = False
+    """Pass these events through `[detector]` first; for model events."""
+    branches: Branches = Branches()
+    units: Units = Units()
+
+    @property
+    def name(self) -> str:
+        return f"{self.projectile}+{self.target}" if self.target else self.projectile
+
+    @property
+    def beam(self) -> Beam | None:
+        if self.target is None or self.beam_energy is None:
+            return None
+        return Beam(parse_nuclide(self.projectile), parse_nuclide(self.target), self.beam_energy)
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The keys that say what each particle is."""
+        return self._form_among(IDENTITY_FORMS)
+
+    @property
+    def kinematics(self) -> tuple[str, ...]:
+        """The keys that say how each particle moves."""
+        return self._form_among(tuple(KINEMATIC_FORMS))
+
+    def _form_among(self, forms: tuple[tuple[str, ...], ...]) -> tuple[str, ...]:
+        given = {key for form in forms for key in form if getattr(self.branches, key)}
+        for form in forms:
+            if set(form) == given:
+                return form
+        options = " or ".join(f"({', '.join(form)})" for form in forms)
+        found = ", ".join(sorted(given)) or "none of them"
+        raise ValueError(f"[branches] for {self.name} must give {options}; it gives {found}")
+
+    def inheriting(self, branches: Branches, units: Units) -> "Reaction":
+        """This reaction with the shared tables filled in under its own keys."""
+        own = self.branches.model_dump(exclude_unset=True)
+        shared = branches.model_dump()
+        for forms in (IDENTITY_FORMS, tuple(KINEMATIC_FORMS)):
+            # A reaction that switches form (N for A, say) sheds the shared keys of the other.
+            family = {key for form in forms for key in form}
+            fitting = [form for form in forms if {k for k in family if own.get(k)} <= set(form)]
+            shared |= dict.fromkeys(family.difference(*fitting))
+        own_units = self.units.model_dump(exclude_unset=True)
+        return self.model_copy(
+            update={
+                "branches": Branches.model_validate(shared | own),
+                "units": units.model_copy(update=own_units),
+            }
+        )

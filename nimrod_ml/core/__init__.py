@@ -1,0 +1,1 @@
+"""Small pieces that every stage shares: masses, kinematics, random draws, safe files."""

@@ -1,0 +1,50 @@
+"""Array types, and field types that let frozen dataclasses round-trip through strict JSON."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator
+
+Array: TypeAlias = NDArray[Any]
+
+# JSON has no NaN: a missing number is written as null and read back as NaN.
+Number: TypeAlias = Annotated[float, BeforeValidator(lambda x: math.nan if x is None else x)]
+Numbers: TypeAlias = Annotated[
+    Array,
+    PlainValidator(lambda x: np.array(x, dtype=float)),
+    PlainSerializer(lambda x: x.tolist()),
+]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its standard error; both NaN where there is none."""
+
+    value: Number = math.nan
+    error: Number = math.nan
+
+    def __str__(self) -> str:
+        from iminuit.pdg_format import pdg_format
+
+        if not math.isfinite(self.value):
+            return "none"
+        if not (math.isfinite(self.error) and self.error > 0):
+            return f"{self.value:.3g}"
+        return str(pdg_format(self.value, self.error))
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Points with standard errors."""
+
+    x: Numbers
+    y: Numbers
+    error: Numbers
+
+
+def ratio(numerator: Array | float, denominator: Array | float) -> Array:
+    """Divide, giving NaN without a warning where the denominator is zero."""
+    return np.asarray(numerator / np.where(denominator == 0, np.nan, denominator))

@@ -1,0 +1,1 @@
+"""The only code that imports TensorFlow; import its modules only when they are needed."""

@@ -1,0 +1,65 @@
+"""Reaching the inputs of a plan, with retries for storage that fails now and then."""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import tenacity
+
+from nimrod_ml.config.model import Config
+from nimrod_ml.errors import InputError
+from nimrod_ml.pipeline.plan import Input
+from nimrod_ml.trees.arrays import array_fingerprint
+from nimrod_ml.trees.columns import Reader
+from nimrod_ml.trees.inputs import fingerprint
+from nimrod_ml.trees.opening import open_input
+
+ATTEMPTS = 4
+FIRST_WAIT = 0.5  # seconds, doubled after each attempt
+Value = TypeVar("Value")
+
+
+def retried(item: Input, action: Callable[[], Value]) -> Value:
+    """Carry out something that reads `item`, trying again after an I/O error."""
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(OSError),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=tenacity.wait_exponential(multiplier=FIRST_WAIT),
+        before_sleep=tenacity.before_sleep_log(logging.getLogger(__name__), logging.WARNING),
+        reraise=True,
+    )
+    try:
+        return retrying(action)
+    except OSError as error:
+        raise InputError(
+            f"{item.location} could not be read in {ATTEMPTS} attempts: {error}"
+        ) from error
+
+
+def digest_of(item: Input, arrays: Mapping[int, Any]) -> tuple[int, str]:
+    """The size of an input, and a digest of it and its friends."""
+    if item.reaction in arrays:
+        return array_fingerprint(arrays[item.reaction])
+    size, digest = fingerprint(item.location)
+    return size, "+".join([digest, *(fingerprint(f)[1] + f.tree for f in item.friends)])
+
+
+@dataclass(frozen=True)
+class Access:
+    """The inputs, and any arrays that were handed over in place of a reaction's files."""
+
+    config: Config
+    inputs: tuple[Input, ...]
+    arrays: Mapping[int, Any]
+
+    def open(self, file: int) -> AbstractContextManager[Reader]:
+        item = self.inputs[file]
+        event = self.config.reactions[item.reaction].branches.event
+        return open_input(item.location, event, item.friends, self.arrays.get(item.reaction))
+
+    def has_changed(self, file: int) -> bool:
+        """Whether a file is no longer what was planned."""
+        item = self.inputs[file]
+        return item.reaction not in self.arrays and digest_of(item, {})[1] != item.digest

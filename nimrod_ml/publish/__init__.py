@@ -1,0 +1,1 @@
+"""Stored results in; figures, tables, ROOT objects and the report out."""

@@ -1,0 +1,1 @@
+"""What is stored: the records behind ``events.root`` and ``results.json``."""

@@ -1,0 +1,1 @@
+"""The classical fragment observables."""

@@ -1,0 +1,1 @@
+"""An event generator, and a detector filter for any model's events."""

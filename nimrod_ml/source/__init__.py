@@ -1,0 +1,1 @@
+"""Moving-source fits, quasi-projectile selection and calorimetry."""

@@ -1,0 +1,193 @@
+"""Binned Poisson fits of three moving sources, with iminuit."""
+
+import math
+from dataclasses import astuple, replace
+from functools import lru_cache
+
+import numpy as np
+from iminuit import Minuit
+
+from nimrod_ml.config.reduction import Detector
+from nimrod_ml.core.kinematics import Beam
+from nimrod_ml.core.records import Array
+from nimrod_ml.errors import FitError
+from nimrod_ml.source.acceptance import Ring, first_speed_bin, fit_rings
+from nimrod_ml.source.fits import SourceFit
+from nimrod_ml.source.moving import SOURCES, SPECIES, MovingSource, invariant_yield
+from nimrod_ml.source.spectra import THETA_EDGES, speed_edges
+
+MIN_PARTICLES = 300
+_DONORS = {"d": "p", "t": "d", "3He": "t", "4He": "t", "Li": "4He", "n": "p"}
+_FIELDS = ("multiplicity", "temperature", "velocity", "barrier")
+_NAMES = [f"{source}.{field}" for source in SOURCES for field in _FIELDS]
+_LIMITS = [
+    (0, 200), (0.5, 25), (0.6, 1.1), (0, 30),
+    (0, 200), (3, 60), (0.3, 0.7), (0, 30),
+    (0, 200), (0.5, 25), (-0.05, 0.35), (0, 30),
+]  # fmt: skip
+_START = np.array([0, 5, 0.9, 1, 0, 14, 0.5, 0, 0, 5, 0.1, 1], float)
+# A very wide pull toward the start gives a minimum even to the shape of a source with no yield,
+# and to the yield of one that lies under the threshold. For yields it is in detected particles.
+_PULL_WIDTHS = np.array([2, 20, 0.5, 10] * 3, float)
+_ALWAYS_FIXED = ["mid_velocity.velocity", "mid_velocity.barrier"]
+
+
+class _Spectrum:
+    """One species' counts in the fit's bins, and what a source would put there."""
+
+    def __init__(
+        self, counts: Array, events: float, rings: list[Ring], species: str, beam: Beam,
+        detector: Detector | None,
+    ) -> None:  # fmt: skip
+        nuclide, edges = SPECIES[species], speed_edges(beam)
+        self.events, self._mass, self._beam_velocity = events, nuclide.mass, beam.velocity
+        seen = np.array([counts[low:high].sum(axis=0) for low, high, _ in rings])
+        by_speed = seen.sum(axis=0)
+        first = min(first_speed_bin(by_speed, edges, nuclide, detector), len(by_speed) - 1)
+        last = min(len(by_speed), max(first, np.flatnonzero(by_speed).max(initial=0)) + 6)
+        self.below, self.observed = seen[:, :first], seen[:, first:last]
+        self.speed, self._fitted_bins = (edges[:-1] + edges[1:])[first:last] / 2, slice(first, last)
+
+        # Gauss-Legendre points, on the axes [point in angle, point in speed, ring, speed bin].
+        low, high = np.radians(THETA_EDGES[np.array([ring[:2] for ring in rings]).T])
+        nodes, weights = np.polynomial.legendre.leggauss(3)
+        theta = ((high + low) / 2 + np.outer(nodes, high - low) / 2)[:, None, :, None]
+        efficiency = np.array([ring[2] for ring in rings])
+        ring_size = np.outer(weights, efficiency * (high - low) / 2)[:, None, :, None]
+        speed = (edges[:last] + edges[1] * (0.5 + np.array([[-0.5], [0.5]]) / 3**0.5))[:, None, :]
+        self._gamma, self._along = np.sqrt(1 + speed**2), speed * np.cos(theta)
+        energy_width = self._mass * speed / self._gamma * edges[1] / 2
+        solid_angle = 2 * math.pi * np.sin(theta) * ring_size
+        self._volume = self._mass * speed * energy_width * solid_angle
+        # Minuit varies one parameter at a time, so two of the three shapes are nearly always known.
+        self._shape = lru_cache(maxsize=64)(self._integrate)
+
+    def _integrate(
+        self, index: int, temperature: float, velocity: float, barrier: float, softness: float
+    ) -> Array:
+        source = MovingSource(1, temperature, velocity, barrier)
+        density = invariant_yield(
+            source, index != 1, self._mass, self._beam_velocity, self._gamma, self._along, softness
+        )
+        return np.asarray((density * self._volume).sum(axis=(0, 1)) * self.events)
+
+    def by_source(self, values: Array, softness: float = 0.0) -> list[Array]:
+        """Expected counts in every bin, those under the threshold too."""
+        rows = values.reshape(3, 4).tolist()
+        return [row[0] * self._shape(i, *row[1:], softness) for i, row in enumerate(rows)]
+
+    def expected(self, values: Array, softness: float = 0.0) -> Array:
+        """Expected counts in the fitted bins. The floor keeps a stray hit from steering the fit."""
+        first, second, third = self.by_source(values, softness)
+        return np.asarray((first + second + third)[:, self._fitted_bins] + 1e-3)
+
+    def minimise(self, start: Array, fixed: list[str], softness: float) -> Minuit:
+        observed = self.observed.ravel()
+        saturated = observed @ np.log(np.maximum(observed, 1e-300)) - observed.sum()
+        widths = _PULL_WIDTHS.copy()
+        widths[::4] *= max(observed.sum(), 1) / self.events
+
+        def deviance(values: Array) -> float:
+            expected = self.expected(values, softness).ravel()
+            pull = (values - _START) / widths
+            return float(2 * (expected.sum() - observed @ np.log(expected) + saturated) + pull @ pull)
+
+        minuit = Minuit(deviance, start, name=_NAMES)
+        minuit.limits = _LIMITS
+        minuit.errors = np.maximum(0.02 * start, 0.005)
+        minuit.fixed[fixed] = True
+        # The hard barrier leaves tiny kinks, so stop within 0.1 of the minimum, not 0.0002.
+        minuit.tol, minuit.strategy = (5000 if softness else 50), 0
+        return minuit.migrad()
+
+    def unseen(self, values: Array) -> float:
+        """The fitted quasi-projectile multiplicity less its share of what was detected."""
+        parts = self.by_source(values)
+        detected = np.hstack([self.below, self.observed]) * parts[0] / (sum(parts) + 1e-300)
+        return max(0.0, float(values[0] - detected.sum() / self.events))
+
+    def fitted_by_speed(self, values: Array) -> Array:
+        return np.array([part[:, self._fitted_bins].sum(axis=0) for part in self.by_source(values)])
+
+
+def fit_sources(
+    spectra: dict[str, Array], reaction: int, beam: Beam, detector: Detector | None,
+    with_neutrons: bool,
+) -> list[SourceFit]:  # fmt: skip
+    """Fit every light species in every multiplicity class of one reaction."""
+    total, squares = spectra["events"]
+    # Scaling to the effective number of events gives weighted spectra about the right errors.
+    scale = total / np.maximum(squares, 1e-300)
+    counts = spectra["counts"] * scale[:, None, None, None]
+    fits = []
+    for index, (by_species, events) in enumerate(zip(counts, total * scale, strict=True)):
+        where = f"reaction {reaction}" + f", multiplicity class {index}" * (len(total) > 1)
+        if by_species[0].sum() < MIN_PARTICLES:
+            raise FitError(
+                f"The three-source fit of {where} has too few events: {by_species[0].sum():.0f} "
+                f"protons, where it needs {MIN_PARTICLES}. Add events, use wider "
+                'source.multiplicity_classes, or set source.method = "rapidity".'
+            )
+        rings = fit_rings(counts[:, :-1].sum(axis=(0, 1, 3)), detector)
+        done: dict[str, SourceFit] = {}
+        for species, own in zip(SPECIES, by_species, strict=True):
+            if species == "n" and not with_neutrons:
+                continue
+            spectrum = _Spectrum(own, events, rings, species, beam, detector)
+            fit = _fit_species(spectrum, species, done.get(_DONORS.get(species, "")))
+            if not fit.valid:
+                raise FitError(
+                    f"The three-source fit of {species} in {where} did not converge. Check the "
+                    'units, the frame and [detector], or set source.method = "rapidity".'
+                )
+            done[species] = replace(fit, reaction=reaction, multiplicity_class=index)
+        fits += done.values()
+    return fits
+
+
+def _fit_species(spectrum: _Spectrum, species: str, donor: SourceFit | None) -> SourceFit:
+    particles = spectrum.observed.sum()
+    yields = max(particles, 1) / spectrum.events / 3
+    minuit = None
+    if particles >= MIN_PARTICLES or donor is None:
+        start, fixed = _START.copy(), _ALWAYS_FIXED
+        start[::4] = yields
+        if species == "n":
+            start[3::4], fixed = 0, _NAMES[3::4] + fixed
+        start = np.array(spectrum.minimise(start, fixed, softness=1.0).values)
+        minuit = spectrum.minimise(start, fixed, softness=0.0)
+    borrowed = None
+    if donor is not None and (minuit is None or not minuit.valid):
+        borrowed = donor.species
+        start = np.ravel([astuple(source) for source in donor.sources.values()])
+        start[::4] = yields
+        start[3::4] *= SPECIES[species].z / SPECIES[borrowed].z
+        shapes = [name for name in _NAMES if not name.endswith("multiplicity")]
+        minuit = spectrum.minimise(np.minimum(start, [h for _, h in _LIMITS]), shapes, 0.0)
+    assert minuit is not None
+    valid = bool(minuit.valid)
+    values, free = np.array(minuit.values), ~np.array(minuit.fixed)
+    errors = np.array(minuit.hesse().errors) * free
+    gap = np.abs(values[:, None] - np.array(_LIMITS)).min(axis=1)
+
+    def as_sources(numbers: Array) -> dict[str, MovingSource]:
+        rows = numbers.reshape(3, 4).tolist()
+        return {name: MovingSource(*row) for name, row in zip(SOURCES, rows, strict=True)}
+
+    return SourceFit(
+        reaction=0,
+        multiplicity_class=0,
+        species=species,
+        particles=round(particles),
+        sources=as_sources(values),
+        errors=as_sources(errors),
+        valid=valid,
+        at_limit=[_NAMES[i] for i in np.flatnonzero(gap < errors / 2)],
+        borrowed_from=borrowed,
+        deviance=float(minuit.fval),
+        degrees_of_freedom=int((spectrum.expected(values) > 0.5).sum() - free.sum()),
+        unseen=spectrum.unseen(values) if particles else 0.0,
+        speed=spectrum.speed,
+        observed=spectrum.observed.sum(axis=0),
+        fitted=spectrum.fitted_by_speed(values),
+    )

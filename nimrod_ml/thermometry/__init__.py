@@ -1,0 +1,1 @@
+"""Thermometers, the caloric curve and the heat capacity."""

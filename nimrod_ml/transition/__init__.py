@@ -1,0 +1,1 @@
+"""Arrays in, results out: the confusion scan, its controls and the transition finder."""

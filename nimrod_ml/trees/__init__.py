@@ -1,0 +1,1 @@
+"""Any tree, table or array in; laboratory-frame particles out."""
