@@ -32,7 +32,7 @@ class Autoencoder(Section):
     """Strength of the penalty on weights and biases."""
     restarts: int = Field(8, ge=1, le=64)
     """Trained side by side; the one with the lowest loss is kept."""
-    steps: int = Field(3000, ge=10)
+    steps: int = Field(2000, ge=10)
     """Adam steps."""
     compare_layers: tuple[tuple[Width, Width], ...] = ((16, 8), (64, 32))
     """Other sizes to train once each, to show how much the latent variable depends on size."""
@@ -50,8 +50,9 @@ class Confusion(Section):
     """Neurons in each hidden layer."""
     max_steps: int = Field(1000, ge=10)
     """The most Adam steps."""
-    tolerance: float = Field(0.002, ge=0)
-    """Where rows repeat, training stops this close to the ideal accuracy at every threshold."""
+    tolerance: float = Field(0.001, ge=0)
+    """Where rows repeat, training stops this close to the ideal accuracy at every threshold;
+    0 takes every step."""
     test_runs: int = Field(10, ge=2, le=1000)
     """Each with its own test events and its own draw of the weights."""
     test_events: int = Field(1000, ge=10, le=100_000)

@@ -38,3 +38,16 @@ def quantiles(values: Array, weights: Array, levels: Array | list[float]) -> Arr
     return np.asarray(
         np.quantile(values[::step], levels, weights=weights[::step], method="inverted_cdf")
     )
+
+
+def binned_moments(x: Array, ys: list[Array], weight: Array) -> list[Array]:
+    """Mean and standard deviation of x and of each y, in up to 40 bins of 500 events or more."""
+    order = np.argsort(x)[: np.isfinite(x).sum()]
+    bins = int(np.clip(len(order) // 500, min(5, len(order)), 40))
+    where, own = np.arange(len(order)) * bins // len(order), weight[order]
+    moments = []
+    for values in (x, *ys):
+        mean = np.bincount(where, own * values[order]) / np.bincount(where, own)
+        squares = np.bincount(where, own * (values[order] - mean[where]) ** 2)
+        moments += [mean, np.sqrt(squares / np.bincount(where, own))]
+    return moments

@@ -28,7 +28,7 @@ Value = TypeVar("Value")
 
 def make_plan(
     config: Config, workspace: Workspace, arrays: Mapping[int, Any], skip_bad_files: bool,
-    tasks: int | None = None, task_bytes: int | None = None,
+    tasks: int | None = None, task_bytes: int = LOCAL_TASK_BYTES,
 ) -> Plan:  # fmt: skip
     """Plan a reduction. Unless a split is asked for, that of a stored plan for it is kept."""
     inputs = _identified(_listed(config, arrays), arrays, skip_bad_files)
@@ -41,7 +41,7 @@ def make_plan(
     settings = key_of(__version__, config.seed, config.reduction_settings(), geometry)
     contents = [(item.reaction, item.location.tree, item.digest) for item in inputs]
     key = key_of(settings, contents)
-    if not tasks and not task_bytes:
+    if not tasks and task_bytes == LOCAL_TASK_BYTES:
         with suppress(NimrodError):
             if (stored := workspace.load()).key == key:
                 return replace(stored, config=config, inputs=inputs, skip_bad_files=skip_bad_files)
@@ -59,13 +59,14 @@ def make_plan(
             spectra += [as_task("spectra", sample[i : i + step]) for i in range(0, len(sample), step)]
     fit_key = key_of([task.key for task in spectra])
     total = sum(item.size for item in inputs)
-    size = total / tasks if tasks else task_bytes or LOCAL_TASK_BYTES
+    size = total / tasks if tasks else task_bytes
     reduce = [as_task("reduce", part, fit_key) for part in _split(inputs, size, layouts)]
     stages: dict[Stage, tuple[Task, ...]] = {"spectra": tuple(spectra), "reduce": tuple(reduce)}
     return Plan(config, inputs, skip_bad_files, stages, key, fit_key)
 
 
-def _side_by_side(function: Callable[[Item], Value], items: list[Item]) -> list[Value]:
+def side_by_side(function: Callable[[Item], Value], items: list[Item]) -> list[Value]:
+    """Map over files in threads, stopping at the first error."""
     pool = ThreadPoolExecutor(_PLANNING_THREADS)
     try:
         return list(pool.map(function, items))
@@ -106,7 +107,7 @@ def _identified(listed: list[Input], arrays: Mapping[int, Any], skip: bool) -> t
             return replace(item, lost=str(error))
         return replace(item, size=size, digest=digest)
 
-    inputs = _side_by_side(identify, listed)
+    inputs = side_by_side(identify, listed)
     seen: dict[str, list[Input]] = {}
     for item in inputs:
         earlier = seen.setdefault(item.digest.partition("+")[0], []) if item.digest else []
@@ -147,7 +148,7 @@ class _Layouts:
     def of(self, files: list[int]) -> list[Array | None]:
         """Cluster starts and the number of entries; None for an input that must be read whole."""
         new = [file for file in files if file not in self._known]
-        self._known |= zip(new, _side_by_side(self._read, new), strict=True)
+        self._known |= zip(new, side_by_side(self._read, new), strict=True)
         return [self._known[file] for file in files]
 
     def _read(self, file: int) -> Array | None:

@@ -12,12 +12,12 @@ from nimrod_ml.core.kinematics import LIGHT_SPEED_CM_PER_NS
 from nimrod_ml.core.nuclides import assumed_mass_numbers, masses
 from nimrod_ml.core.particles import MASS_MEASURED, TAGGED, Particles
 from nimrod_ml.core.records import Array
-from nimrod_ml.errors import InputError
 from nimrod_ml.trees import decoding
 from nimrod_ml.trees.chunk import Chunk
 from nimrod_ml.trees.columns import Reader
 from nimrod_ml.trees.expressions import Expression
 from nimrod_ml.trees.geometry import Geometry
+from nimrod_ml.trees.pdg import from_pdg
 from nimrod_ml.trees.tally import Tally
 
 _EVENT_VALUES = ("weight", "parent", "extra_energy", "excitation", "true_excitation")
@@ -152,7 +152,7 @@ class EventSource:
     def _nuclides(self, columns: list[Array]) -> tuple[Array, Array]:
         form = self._reaction.identity
         if form == ("pdg",):
-            return _from_pdg(columns[0])
+            return from_pdg(columns[0])
         z = columns[0]
         if form == ("Z",):
             return z, (z == 0).astype(np.uint8)
@@ -174,18 +174,6 @@ class EventSource:
         phi[np.isnan(theta)] = 0
         across = np.sin(theta)
         return np.array([across * np.cos(phi), across * np.sin(phi), np.cos(theta)])
-
-
-def _from_pdg(codes: Array) -> tuple[Array, Array]:
-    """Z and A. Photons, leptons and mesons become Z = A = 0, and are dropped like gammas."""
-    if codes.dtype == np.float32 and (np.abs(codes) > 2**24).any():
-        raise InputError("Nuclear PDG codes do not fit a 32-bit float; store them as integers.")
-    code = np.nan_to_num(codes).astype(np.int64)
-    nucleus = code // 10**7 == 100
-    z = np.where(nucleus, code // 10**4 % 1000, code == 2212)
-    a = np.where(nucleus, code // 10 % 1000, (code == 2212) | (code == 2112))
-    known = nucleus | ((np.abs(code) >= 11) & (np.abs(code) < 10**7))
-    return np.where(known, z, -1), a
 
 
 def _decoding(reaction: Reaction, keep_neutrons: bool) -> decoding.Decoding:

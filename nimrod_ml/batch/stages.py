@@ -1,0 +1,88 @@
+"""The verbs of a campaign. The tasks are those of the local reduction."""
+
+import os
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from nimrod_ml.batch.jobs import write_jobs
+from nimrod_ml.config.loading import ConfigLike, load_config
+from nimrod_ml.errors import ConfigError, InputError
+from nimrod_ml.pipeline.access import Access
+from nimrod_ml.pipeline.merging import merge_events
+from nimrod_ml.pipeline.plan import Plan, Stage, Workspace
+from nimrod_ml.pipeline.planning import make_plan, side_by_side
+from nimrod_ml.pipeline.reducing import is_complete
+from nimrod_ml.pipeline.source_fits import fit_spectra
+from nimrod_ml.pipeline.tasks import Worker
+from nimrod_ml.results.reduction import Reduction
+
+TASK_BYTES = 2 * 2**30  # enough work to be worth a slot
+
+
+def plan(
+    config: ConfigLike, out: str | os.PathLike[str], *, tasks: int | None = None,
+    skip_bad_files: bool = False, environment: str | os.PathLike[str] | None = None,
+) -> Plan:  # fmt: skip
+    """Split a reduction into about `tasks` tasks, and write its jobs to ``out/batch``.
+
+    With `environment`, a packed conda environment, the HTCondor jobs need no shared disk.
+    """
+    workspace = Workspace(Path(out).absolute())
+    made = make_plan(load_config(config), workspace, {}, skip_bad_files, tasks, TASK_BYTES)
+    link = workspace.out / "batch" / "environment.tar.gz"
+    if environment is not None:
+        if local := [i.location for i in made.inputs if not i.location.is_remote]:
+            raise ConfigError(f"Nodes with no shared disk cannot read {local[0]}. Give URLs.")
+        if any(reaction.branches.geometry for reaction in made.config.reactions):
+            raise ConfigError("Nodes with no shared disk cannot read the geometry table.")
+    if link.is_symlink():
+        link.unlink()
+    if environment is not None:  # by a fixed name, so that no user's path enters a submit file
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(Path(environment).resolve(strict=True))
+    workspace.save(made)
+    write_jobs(made, workspace)
+    return made
+
+
+def task(out: str | os.PathLike[str], stage: Stage, index: int) -> None:
+    """Carry out one task, unless it is done."""
+    workspace = Workspace(Path(out))
+    stored = workspace.load()
+    tasks = stored.tasks[stage]
+    if not 0 <= index < len(tasks):
+        raise ConfigError(f"The plan has {len(tasks)} {stage} tasks, and no task {index}.")
+    if not is_complete(stored, workspace, tasks[index]):
+        with threadpool_limits(1):
+            Worker(stored, workspace, {}).run(tasks[index])
+
+
+def _finished(out: str | os.PathLike[str], stage: Stage) -> tuple[Plan, Workspace]:
+    workspace = Workspace(Path(out))
+    stored = workspace.load()
+    if missing := workspace.unfinished(stored, stage):
+        listed = ", ".join(map(str, missing[:20])) + ", ..." * (len(missing) > 20)
+        raise InputError(
+            f"Cannot merge: {len(missing)} {stage} tasks are missing ({listed}). "
+            "`nimrod-ml batch status` shows how to resubmit them."
+        )
+    return stored, workspace
+
+
+def fit(out: str | os.PathLike[str]) -> None:
+    """Merge the first pass and fit the sources."""
+    with threadpool_limits(1):
+        fit_spectra(*_finished(out, "spectra"))
+
+
+def merge(out: str | os.PathLike[str]) -> Reduction:
+    """Merge the second pass into ``events.root``; missing, doubled or stale pieces are refused."""
+    stored, workspace = _finished(out, "reduce")
+    access = Access(stored.config, stored.inputs, {})
+    # Inputs that are out of this node's sight were checked by the tasks that read them.
+    visible = [i for i, item in enumerate(stored.inputs) if not item.lost and Path(item.location.path).is_file()]
+    for file, changed in zip(visible, side_by_side(access.has_changed, visible), strict=True):
+        if changed:
+            raise ConfigError(f"{stored.inputs[file].location} has changed, so its pieces are stale. Plan again.")
+    return merge_events(stored, workspace, stored.tasks["reduce"])

@@ -1,0 +1,99 @@
+"""``nimrod-ml batch``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import nimrod_ml
+from nimrod_ml.cli import options
+from nimrod_ml.cli.showing import show_reduction, show_results
+
+
+@click.group()
+def batch() -> None:
+    """Run a campaign on HTCondor or Slurm."""
+
+
+def _show_status(folder: Path) -> None:
+    from nimrod_ml.batch.status import status
+    from nimrod_ml.cli.console import show
+
+    state, rows, notes = status(folder), [], []
+    for name, own in state.stages.items():
+        rows.append((name, str(own.done), str(len(own.failed)), str(len(own.missing))))
+        notes += [f"{name} {i} failed: {why}" for i, why in list(own.failed.items())[:10]]
+        if own.done and own.missing:
+            notes.append(f"Missing {name} tasks: {' '.join(map(str, own.missing[:50]))}")
+    show(rows, notes, ("Stage", "Done", "Failed", "Missing"))
+    if state.merged:
+        click.echo("events.root is merged.")
+    else:
+        click.echo("\nTo submit or resubmit what is left, run one of:")
+        click.echo("\n".join(f"  {command}" for command in state.resubmit.values()))
+
+
+@batch.command()
+@options.config
+@options.out
+@click.option("--tasks", type=click.IntRange(1, 100_000), help="Default: one for each 2 GiB.")
+@options.overrides
+@options.skip_bad_files
+@click.option(
+    "--environment", type=click.Path(exists=True, dir_okay=False),
+    help="A packed conda environment, for HTCondor nodes with no shared disk.",
+)  # fmt: skip
+def plan(config: Path, out: Path, overrides: tuple[str, ...], **how: Any) -> Any:
+    """Split the work, and write the job files to DIR/batch."""
+    from nimrod_ml.batch import stages
+
+    stages.plan(nimrod_ml.load_config(config, overrides), out, **how)
+    return lambda: _show_status(out)
+
+
+@batch.command()
+@options.folder
+@click.argument("stage", type=click.Choice(["spectra", "reduce"]))
+@click.argument("index", type=int)
+def task(folder: Path, stage: Any, index: int) -> None:
+    """Carry out one task, unless it is done."""
+    from nimrod_ml.batch import stages
+
+    stages.task(folder, stage, index)
+
+
+@batch.command()
+@options.folder
+def status(folder: Path) -> Any:
+    """Show what is done, failed and missing."""
+    return lambda: _show_status(folder)
+
+
+@batch.command()
+@options.folder
+@click.option("--fits", is_flag=True, help="Merge the first pass instead, and fit the sources.")
+def merge(folder: Path, fits: bool) -> Any:
+    """Merge the finished tasks into DIR/events.root."""
+    from nimrod_ml.batch import stages
+
+    return stages.fit(folder) if fits else show_reduction(stages.merge(folder), folder)  # type: ignore[func-returns-value]
+
+
+@batch.command(hidden=True)
+@options.folder
+def analyse(folder: Path) -> Any:
+    """The last job: analyse with the plan's config."""
+    from nimrod_ml.pipeline.plan import Workspace
+
+    return show_results(nimrod_ml.analyse(Workspace(folder).load().config, folder), folder)
+
+
+@batch.command(hidden=True)
+@options.folder
+def jobs(folder: Path) -> None:
+    """For submit.sh: rewrite the job files to hold only what is left."""
+    from nimrod_ml.batch.jobs import write_jobs
+    from nimrod_ml.pipeline.plan import Workspace
+
+    workspace = Workspace(folder)
+    write_jobs(workspace.load(), workspace)

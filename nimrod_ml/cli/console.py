@@ -1,0 +1,80 @@
+"""Progress bars on a terminal, log lines off one, and the closing summary."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+
+def _console(stderr: bool = False) -> Console:
+    """File names and labels are text, never rich's markup."""
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 110
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
+
+
+class _Bars(logging.Handler):
+    def __init__(self, progress: Progress) -> None:
+        super().__init__()
+        self._progress, self._bars = progress, dict[str, TaskID]()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (state := getattr(record, "progress", None)) is None:
+            self._progress.console.print(record.getMessage())
+            return
+        title, done, steps = state
+        if title not in self._bars:
+            self._bars[title] = self._progress.add_task(title)
+        self._progress.update(self._bars[title], completed=done, total=steps)
+
+
+class _Lines(logging.Handler):
+    """A line when a stage begins, and one every half minute while it lasts."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last = time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        _, done, steps = getattr(record, "progress", ("", 0, 0))
+        if not done or time.monotonic() - self._last > 30:
+            self._last = time.monotonic()
+            count = f": {done} of {steps}" * bool(done)
+            sys.stderr.write(f"{time.strftime('%H:%M:%S')} {record.getMessage()}{count}\n")
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Show the library's log while the block runs."""
+    log = logging.getLogger("nimrod_ml")
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    progress = Progress(*columns, console=_console(stderr=True), redirect_stdout=False)
+    on_terminal = sys.stderr.isatty()
+    handler = _Bars(progress) if on_terminal else _Lines()
+    log.setLevel(logging.DEBUG)
+    log.addHandler(handler)
+    log.propagate = False  # TensorFlow puts a handler of its own on the root logger
+    if on_terminal:
+        progress.start()
+    try:
+        yield
+    finally:
+        if on_terminal:
+            progress.stop()
+        log.removeHandler(handler)
+        log.propagate = True
+
+
+def show(rows: Iterable[Iterable[str]], paragraphs: Iterable[str] = (), header: Iterable[str] = ()) -> None:
+    """Print a table, and then some paragraphs."""
+    console, titles = _console(), list(header)
+    table = Table(*titles, show_header=bool(titles))
+    for row in rows:
+        table.add_row(*row)
+    console.print(table)
+    for paragraph in paragraphs:
+        console.print("\n" + paragraph, soft_wrap=not console.is_terminal)

@@ -1,0 +1,41 @@
+"""Starting TensorFlow quietly, on the threads that were granted."""
+
+import importlib
+import logging
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nimrod_ml.core.threads import thread_count
+
+
+def start_tensorflow(threads: int | None) -> None:
+    """Import TensorFlow and TFP. Both read these settings only once, so call this first."""
+    if "tensorflow_probability" in sys.modules:
+        return
+    os.environ["TF_NUM_INTRAOP_THREADS"] = str(thread_count(threads))
+    os.environ["TF_NUM_INTEROP_THREADS"] = "1"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    with _native_messages_held_back(), warnings.catch_warnings(action="ignore"):
+        tensorflow = importlib.import_module("tensorflow")
+        tensorflow.get_logger().setLevel(logging.ERROR)
+        importlib.import_module("tensorflow_probability").distributions.Normal(0.0, 1.0)
+        # The first compilation announces itself, whatever the log level.
+        tensorflow.function(tensorflow.square, jit_compile=True)(tensorflow.zeros(1))
+
+
+@contextmanager
+def _native_messages_held_back() -> Iterator[None]:
+    """TensorFlow's C++ start-up writes to the error stream before its log level is read."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as held:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original, 2)
+            os.close(original)

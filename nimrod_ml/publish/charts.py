@@ -1,0 +1,89 @@
+"""A figure as data. One description serves the drawing, the CSV, HEPData and the overlays."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from nimrod_ml.core.records import Array, Curve
+
+Style: TypeAlias = Literal["points", "line", "band", "steps", "dots", "bubbles"]
+
+EX = r"$E_\mathrm{ex}/A$"
+T_AP = r"$T_\mathrm{ap}$"
+EX_LABEL, T_AP_LABEL = f"{EX} (MeV)", f"{T_AP} (MeV)"
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    x: Array
+    y: Array
+    error: Array | None = None
+    style: Style = "points"
+    x_error: Array | None = None
+    size: Array | None = None
+    """Of each bubble, as a share of the events."""
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A reference line at `value`, or a shaded stretch from there to `end`."""
+
+    label: str
+    value: float
+    axis: Literal["x", "y"] = "x"
+    end: float | None = None
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One set of axes. Its first series is the result, which `compare` overlays."""
+
+    x_label: str
+    y_label: str
+    series: list[Series]
+    marks: list[Mark] = field(default_factory=list)
+    title: str = ""
+    x_limits: tuple[float, float] | None = None
+    y_limits: tuple[float | None, float | None] = (None, None)
+    log_y: bool = False
+    rows: list[str] = field(default_factory=list)
+    """Names for y = 0, 1, 2, ..., from the top, where y is a list rather than a quantity."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    caption: str
+    panels: list[Panel]
+    columns: int = 2
+    """Panels side by side, at two-column width."""
+    wide: bool = False
+    """A single panel that needs both columns."""
+
+
+def from_curve(label: str, curve: Curve, style: Style = "points") -> Series:
+    return Series(label, curve.x, curve.y, curve.error, style)
+
+
+def smooth_line(label: str, low: float, high: float, function: Callable[[Array], Array]) -> Series:
+    x = np.linspace(low, high, 101)
+    return Series(label, x, function(x), style="line")
+
+
+def literal(text: str) -> str:
+    """A user's text, so that matplotlib and HEPData do not read it as mathematics."""
+    return " ".join(text.split()).replace("$", r"\$")
+
+
+def plain(label: str) -> str:
+    """A label without its mathematics markup, for tables."""
+
+    def unmarked(formula: re.Match[str]) -> str:
+        text = re.sub(r"\\mathrm|[{}]", "", formula[1])
+        text = text.replace(r"\langle ", "<").replace(r"\rangle", ">").replace(r"\,", " ")
+        return text.replace("\\", "")
+
+    return re.sub(r"(?<!\\)\$(.+?)(?<!\\)\$", unmarked, label).replace(r"\$", "$")

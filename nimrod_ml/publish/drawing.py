@@ -1,0 +1,160 @@
+"""Drawing charts with mplhep, at a journal's size."""
+
+import io
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib as mpl
+import mplhep
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from nimrod_ml.publish.charts import Chart, Mark, Panel, Series, literal, plain
+
+ONE_COLUMN, TWO_COLUMNS = 3.375, 7.0  # inches, as in the Physical Review
+_DPI = 170
+# Okabe and Ito's colours. Each series also has its own marker or dash, for greyscale.
+_COLOURS = ("#0072B2", "#D55E00", "#000000", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+_MARKERS = "os^Dv<>"
+_DASHES = ("-", (0, (5, 1.5)), (0, (4, 1, 1, 1)), (0, (1, 1)), (0, (2, 2)))
+_MARK_STYLES = (("0.35", (0, (1, 1.5))), ("#7A3B8F", (0, (6, 1.5, 1, 1.5))), ("0.35", (0, (3, 3))))
+_STYLE = mplhep.style.ROOT | {
+    # STIX comes with matplotlib as TrueType, which embeds cleanly.
+    "font.family": ["STIXGeneral", "DejaVu Sans"], "mathtext.fontset": "stix",
+    "mathtext.default": "it", "pdf.fonttype": 42, "font.size": 9, "axes.titlesize": 9,
+    "xtick.labelsize": 8, "ytick.labelsize": 8, "legend.fontsize": 8, "legend.handlelength": 2.4,
+    "axes.linewidth": 0.6, "lines.linewidth": 1.0, "axes.unicode_minus": True, "axes.titlepad": 4,
+    "axes.labelpad": 2, "axes.formatter.useoffset": False, "text.usetex": False,
+} | {
+    f"{axis}tick.{key}": value
+    for axis in "xy"
+    for key, value in {"major.size": 3.5, "major.width": 0.6, "major.pad": 2.5, "minor.visible": False}.items()
+}  # fmt: skip
+
+
+class _Legend:
+    """Gives each label one look throughout a figure."""
+
+    def __init__(self) -> None:
+        self.handles: dict[str, Any] = {}
+        self._numbers: dict[str, dict[str, int]] = {}
+
+    def number(self, family: str, label: str) -> int:
+        own = self._numbers.setdefault(family, {})
+        return own.setdefault(label, len(own))
+
+
+def _draw_series(ax: Axes, series: Series, legend: _Legend) -> Any:
+    x, y, error = series.x, series.y, series.error
+    colour = _COLOURS[legend.number("colour", series.label) % len(_COLOURS)]
+    if series.style == "dots":
+        return ax.plot(x, y, ".", ms=1.2, mew=0, color="0.55", zorder=1, rasterized=False)[0]
+    if series.style == "bubbles" and series.size is not None:
+        area = 1 + 130 * series.size / max(series.size.max(initial=0), 0.02)
+        ax.scatter(x, y, area, colour, alpha=0.6, linewidths=0)
+        ax.margins(0.08)
+        return ax.plot([], [], "o", color=colour, alpha=0.6, mew=0)[0]
+    if series.style == "points":
+        number = legend.number("marker", series.label)
+        return ax.errorbar(
+            x, y, error, series.x_error, fmt=_MARKERS[number % len(_MARKERS)], color=colour,
+            ms=3.2 if len(x) < 25 else 2.2, mew=0.7, elinewidth=0.6, zorder=3,
+            mfc="white" if number % 2 else colour,
+        )  # fmt: skip
+    dash = _DASHES[legend.number("dash", series.label) % len(_DASHES)]
+    if series.style == "steps":
+        edges = np.append(x, x[-1] + (step := x[1] - x[0] if len(x) > 1 else 1)) - step / 2
+        bars = False if error is None else error
+        mplhep.histplot(y, edges, yerr=bars, ax=ax, color=colour, ls=dash, lw=0.8, flow="none")
+        return ax.plot([], [], color=colour, ls=dash, lw=0.8)[0]
+    if error is not None:
+        ax.fill_between(x, y - error, y + error, color=colour, alpha=0.25, lw=0)
+    return ax.plot(x, y, color=colour, ls=dash, zorder=4)[0]
+
+
+def _draw_mark(ax: Axes, mark: Mark, legend: _Legend) -> Any:
+    if mark.end is not None:
+        return ax.axvspan(mark.value, mark.end, color="0.9", lw=0, zorder=0)
+    colour, dash = _MARK_STYLES[legend.number("mark", mark.label) % len(_MARK_STYLES)]
+    return (ax.axvline if mark.axis == "x" else ax.axhline)(mark.value, color=colour, ls=dash, lw=0.8)
+
+
+def _draw_panel(ax: Axes, panel: Panel, legend: _Legend) -> None:
+    if panel.log_y:
+        ax.set_yscale("log")
+        ax.yaxis.set_minor_locator(NullLocator())
+    else:
+        ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+    ax.set(xlabel=panel.x_label, ylabel=panel.y_label)
+    if panel.log_y:  # before the data, which may hold nothing positive
+        ax.set_ylim(panel.y_limits)  # type: ignore[arg-type]
+    for series in panel.series:
+        legend.handles.setdefault(series.label, _draw_series(ax, series, legend))
+    for mark in panel.marks:
+        legend.handles.setdefault(mark.label, _draw_mark(ax, mark, legend))
+    ax.set_title(panel.title, loc="right", y=1)
+    ax.set_ylim(*panel.y_limits)
+    if panel.x_limits:
+        ax.set_xlim(panel.x_limits)
+    if panel.rows:
+        ax.set_yticks(range(len(panel.rows)), panel.rows)
+        ax.set_ylim(len(panel.rows) - 0.4, -0.6)
+        ax.grid(axis="y", color="0.85", lw=0.5)
+        ax.set_axisbelow(True)
+
+
+def draw_on(chart: Chart, axes: Sequence[Axes], label: str, simulated: bool) -> None:
+    """Draw on a user's axes, one for each panel, in the user's style."""
+    legend = _Legend()
+    for ax, panel in zip(axes, chart.panels, strict=False):
+        _draw_panel(ax, panel, legend)
+    axes[0].legend(legend.handles.values(), legend.handles, fontsize="small")
+    mplhep.label.exp_text(literal(label), "Simulation" * simulated, loc=0, ax=axes[0])
+
+
+def _figure(chart: Chart, label: str, simulated: bool, width: str) -> Figure:
+    count = len(chart.panels)
+    narrow = width == "one-column" or (width == "auto" and count == 1 and not chart.wide)
+    inches = ONE_COLUMN if narrow else TWO_COLUMNS
+    columns = (1 + (count > 4)) if narrow else min(chart.columns, count)
+    rows = math.ceil(count / columns)
+    listed = max(len(panel.rows) for panel in chart.panels)
+    height = min(0.72 * inches / columns + 0.2, 3.2, 7.6 / rows)
+    height = max(height, 0.6 + 0.13 * listed) if count > 1 or not listed else 0.7 + (0.13 if listed > 12 else 0.19) * listed
+
+    figure = Figure(dpi=_DPI, layout="constrained")
+    FigureCanvasAgg(figure)
+    legend = _Legend()
+    for index, panel in enumerate(chart.panels, 1):
+        _draw_panel(figure.add_subplot(rows, columns, index), panel, legend)
+    entry = 0.55 + 0.05 * max(len(plain(text)) for text in legend.handles)  # inches, roughly
+    across = max(1, min(len(legend.handles), int(inches / entry)))
+    figure.legend(
+        legend.handles.values(), legend.handles, loc="outside lower center", ncols=across,
+        borderaxespad=0.1, borderpad=0.1, labelspacing=0.25, columnspacing=1.2,
+    )  # fmt: skip
+    heading = "  ".join(filter(None, (literal(label), "Simulation" * simulated)))
+    if heading:
+        figure.suptitle(heading, x=0.05 / inches, ha="left", fontsize=9, fontweight="bold")
+    extra = 0.15 * math.ceil(len(legend.handles) / across) + 0.2 * bool(heading)
+    figure.set_size_inches(inches, rows * height + extra)
+    return figure
+
+
+def render(chart: Chart, label: str, simulated: bool, width: str) -> dict[str, bytes]:
+    """The figure as PDF and PNG."""
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a user's label; it shows as a box
+        figure, files = _figure(chart, label, simulated, width), {}
+        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+        figure.set_layout_engine("none")  # or each format would work the layout out again
+        for kind, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
+            figure.savefig(stream := io.BytesIO(), format=kind, dpi=_DPI, metadata=metadata)
+            files[kind] = stream.getvalue()
+    return files

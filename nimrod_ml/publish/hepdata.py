@@ -1,0 +1,64 @@
+"""A HEPData submission, with a table for each curve of the main figures."""
+
+import html
+import os
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+
+from nimrod_ml.core.files import write_file
+from nimrod_ml.errors import import_extra
+from nimrod_ml.publish.catalogue import charts_of
+from nimrod_ml.publish.charts import literal, plain
+from nimrod_ml.results.analysis import load_results
+from nimrod_ml.results.summary import conclusions
+
+
+def hepdata(out: str | os.PathLike[str]) -> Path:
+    """Write ``out/hepdata.tar.gz`` from the stored results; HEPData's validator checks it first."""
+    library = import_extra("hepdata_lib", "hepdata", "A HEPData submission")
+    results, submission = load_results(out), library.Submission()
+    label = html.escape(literal(results.config.figures.label))
+    submission.comment = " ".join([label, *conclusions(results)]).strip()
+    reactions = [f"{r.projectile} {r.target or ''} --> FRAGMENTS X" for r in results.config.reactions]
+    for name, chart in charts_of(results).items():
+        curves = [
+            (panel, series)
+            for panel in chart.panels
+            for series in panel.series
+            if not name.startswith("source_fits") and series.style not in ("dots", "bubbles")
+        ]
+        for number, (panel, series) in enumerate(curves, 1):
+            # A list of names has its numbers on x.
+            values, error = (series.x, series.x_error) if panel.rows else (series.y, series.error)
+            known = np.isfinite([series.x, series.y, values if error is None else error]).all(axis=0)
+            if not known.any():
+                continue
+            across = library.Variable("Quantity" if panel.rows else panel.x_label, is_binned=False)
+            across.values = [panel.rows[int(y)] for y in series.y[known]] if panel.rows else series.x[known].tolist()
+            measured = library.Variable(
+                panel.x_label if panel.rows else panel.y_label, is_independent=False,
+                is_binned=False, zero_uncertainties_warning=False,
+            )  # fmt: skip
+            measured.values = values[known].tolist()
+            measured.add_qualifier("Source charge", results.config.source.charge)
+            measured.add_qualifier("Origin", "Simulation" if results.simulated else "Data")
+            if error is not None:
+                kind = "standard deviation" if "deviation" in series.label or name == "confusion" else "stat"
+                uncertainty = library.Uncertainty(kind)
+                uncertainty.values = error[known].tolist()
+                measured.add_uncertainty(uncertainty)
+            table = library.Table(f"{name} {number}")
+            table.description = " ".join(filter(None, (chart.caption, plain(panel.title), plain(series.label))))
+            table.location = f"plots/{name}.pdf"
+            table.keywords["reactions"] = reactions
+            table.add_variable(across)
+            table.add_variable(measured)
+            submission.add_table(table)
+    target = Path(out).absolute() / "hepdata.tar.gz"
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):  # it writes where it stands
+        submission.create_files("submission", validate=True)
+        write_file(target, Path("submission.tar.gz").read_bytes())
+    return target

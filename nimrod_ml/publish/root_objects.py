@@ -1,0 +1,89 @@
+"""``results.root``: true TProfiles, histograms with errors, and the friend tree."""
+
+from pathlib import Path
+from typing import Any
+
+import hist
+import numpy as np
+from uproot.writing.identify import to_TAxis, to_TProfile
+
+from nimrod_ml.core.records import Array, Curve
+from nimrod_ml.results.analysis import RESULTS_FORMAT, Results
+from nimrod_ml.thermometry.thermometers import PROBES, Thermometers
+from nimrod_ml.transition.sample import Sample
+from nimrod_ml.trees.writing import TreeWriter, new_root_file
+
+_EX = "E_{ex}/A (MeV)"
+_PROFILE_TITLES = {"ex": _EX, "qxy": "Q_{xy} (MeV^{2}/c^{2})", "qxy2": "Q_{xy}^{2} (MeV^{4}/c^{4})"}
+_BASKET = 250_000
+
+
+def _profile(thermometers: Thermometers, quantity: str, probe: str) -> Any:
+    sums, x, edges = thermometers.sums(quantity, probe), thermometers.sums("ex", probe), thermometers.edges
+    w, w2, wy, wy2, wx, wx2 = (float(s[1:-1].sum()) for s in (*vars(sums).values(), x.wy, x.wy2))
+    return to_TProfile(
+        fName=None, fTitle=f"{probe}: {_PROFILE_TITLES[quantity]}", data=sums.wy, fEntries=float(sums.entries.sum()),
+        fTsumw=w, fTsumw2=w2, fTsumwx=wx, fTsumwx2=wx2, fTsumwy=wy, fTsumwy2=wy2, fSumw2=sums.wy2,
+        fBinEntries=sums.w, fBinSumw2=sums.w2,
+        fXaxis=to_TAxis("xaxis", _EX, len(edges) - 1, edges[0], edges[-1], fXbins=edges),
+    )  # fmt: skip
+
+
+def _points(curve: Curve, x_title: str) -> Any:
+    """uproot cannot write a graph, so each point gets a narrow bin centred on it.
+
+    The bins between, which are the even ones, are empty.
+    """
+    half = np.diff(curve.x).min(initial=1.0) / 4
+    edges = np.column_stack([curve.x - half, curve.x + half]).ravel()
+    histogram = hist.Hist(hist.axis.Variable(edges, label=x_title), storage=hist.storage.Weight())
+    view = np.asarray(histogram.view())
+    view["value"][::2], view["variance"][::2] = curve.y, np.nan_to_num(curve.error) ** 2
+    return histogram
+
+
+def _curves(results: Results) -> dict[str, tuple[Curve, str]]:
+    curves = {
+        "caloric": (results.caloric.points, _EX),
+        "caloric_source_frame": (results.caloric.source_frame, _EX),
+        "heat_capacity": (results.heat_capacity.curve, _EX),
+        "fisher_information": (results.transition.fisher_information, _EX),
+    }
+    for axis, scan in results.confusion.items():
+        title, exact = _EX if axis == "ex_per_a" else "T_{ap} (MeV)", np.zeros(len(scan.thresholds))
+        trend = results.latent.trends[axis]
+        distinct = np.unique(trend.x, return_index=True)[1]
+        curves |= {
+            f"confusion_{axis}": (Curve(scan.thresholds, scan.accuracy, scan.error), title),
+            f"optimal_{axis}": (Curve(scan.thresholds, scan.optimal, exact), title),
+            f"baseline_{axis}": (Curve(scan.thresholds, scan.baseline, exact), title),
+            f"median_{axis}": (Curve(np.array([scan.median]), np.array([0.5]), exact[:1]), title),
+            f"latent_{axis}": (Curve(*(v[distinct] for v in (trend.x, trend.latent, trend.latent_spread))), title),
+        }
+    curves |= {f"signal_{name}": (curve, _EX) for name, curve in results.signals.curves.items()}
+    return curves | {
+        "temperature_" + name.replace(" ", "_").replace("-", "_"): (curve, _EX)
+        for name, curve in results.thermometers.items()
+    }
+
+
+def write_root_results(
+    path: Path, results: Results, thermometers: Thermometers, sample: Sample,
+    per_event: dict[str, Array],
+) -> None:  # fmt: skip
+    """`per_event` becomes the tree ``derived``, a friend of ``events``."""
+    spectrum = hist.Hist(hist.axis.Variable(thermometers.edges, label=_EX), storage=hist.storage.Weight())
+    with new_root_file(path) as file:
+        file["format_version"] = str(RESULTS_FORMAT)
+        file["events_key"] = results.provenance.events_key
+        file["label"] = f"{results.config.figures.label} {'Simulation' * results.simulated}".strip()
+        file["ex_per_a"] = spectrum.fill(sample.control, weight=sample.weight)
+        for quantity in _PROFILE_TITLES:
+            for probe in PROBES:
+                file[f"profiles/{quantity}_{probe}"] = _profile(thermometers, quantity, probe)
+        for name, (curve, x_title) in _curves(results).items():
+            if len(curve.x):
+                file[f"curves/{name}"] = _points(curve, x_title)
+        tree = TreeWriter(file, "derived")
+        for start in range(0, len(sample.row), _BASKET):
+            tree.extend({name: values[start : start + _BASKET] for name, values in per_event.items()})

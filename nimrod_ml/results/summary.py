@@ -1,0 +1,163 @@
+"""The results in plain words, for the terminal, the notebook and the report."""
+
+import html
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from nimrod_ml.core.records import Estimate
+from nimrod_ml.results.analysis import Results
+from nimrod_ml.transition.confusion import ESTIMATOR_NAME
+
+AXES = {"ex_per_a": "Ex/A", "t_ap": "T_ap"}
+SIGNAL_NAMES = {
+    "zmax_variance": "Zmax variance, peak",
+    "imf_multiplicity": "IMF multiplicity, peak",
+    "multiplicity_derivative": "Multiplicity derivative, peak",
+    "gamma2": "Campi γ₂, peak",
+    "entropy": "Information entropy, peak",
+    "fisher_tau": "Fisher τ, minimum",
+    "zipf": "Zipf exponent = 1",
+    "bimodality": "Bimodality = 0",
+}
+# Measured on GEMINI++ decays of 27Mg, which have no transition; a test holds this list to it.
+ALSO_WITHOUT_TRANSITION = {"accuracy_minimum", *SIGNAL_NAMES}
+
+
+@dataclass(frozen=True)
+class Marker:
+    """One estimate of where the transition lies."""
+
+    name: str
+    ex_per_a: Estimate
+    temperature: Estimate
+    also_without_transition: bool
+
+
+def markers(results: Results) -> list[Marker]:
+    """Every estimate, those that have no value included."""
+    errors, peak = results.uncertainties.statistical, results.heat_capacity
+
+    def through_caloric_curve(place: Estimate) -> Estimate:
+        low, middle, high = results.caloric.temperature_at(place.value + np.array([-1, 0, 1]) * place.error)
+        caloric = results.caloric
+        own = np.interp(place.value, caloric.ex_per_a, caloric.error) if caloric.fit else math.nan
+        return Estimate(float(middle), math.hypot((high - low) / 2, own))
+
+    def minimum(axis: str) -> Estimate:
+        scan = results.confusion.get(axis)
+        if scan is None or not scan.minimum.valid:
+            return Estimate()
+        return Estimate(scan.minimum.value, max(scan.minimum.error, errors[f"minimum_{axis}"].error))
+
+    places = {
+        "fisher": ("Fisher information, peak", errors["transition_ex_per_a"], errors["transition_t"]),
+        "heat_capacity": ("Heat capacity, peak", peak.ex_per_a, peak.temperature),
+        "accuracy_minimum": ("Accuracy minimum (the paper's)", minimum("ex_per_a"), minimum("t_ap")),
+    }
+    for key, place in results.signals.markers.items():
+        places[key] = (SIGNAL_NAMES[key], place, through_caloric_curve(place))
+    return [Marker(*row, key in ALSO_WITHOUT_TRANSITION) for key, row in places.items()]
+
+
+def _verdict(results: Results) -> list[str]:
+    found, temperatures = results.transition, results.transition_in_temperature.peaks
+    if found.verdict == "localised":
+        places = "; and at ".join(
+            f"Ex/A = {Estimate(peak.value, peak.error)} MeV ({peak.significance:.1f}σ"
+            + (f", T = {t} MeV)" if math.isfinite(t.value) else ")")
+            for peak, t in zip(found.peaks, temperatures, strict=True)
+        )
+        text = (
+            f"Localised: the charge partitions change rapidly at {places}. That is a rapid change "
+            "in the partitions; by itself it is no proof of a phase transition."
+        )
+    elif found.verdict == "gradual":
+        text = (
+            "Gradual: the charge partitions change with Ex/A, but no place stands out. That does "
+            "not show that there is no transition: in a small nucleus one can be this smooth."
+        )
+    else:
+        text = "No dependence: the charge partitions do not change measurably with Ex/A."
+    if math.isnan(found.ignore_below) or found.verdict == "no-dependence":
+        return [text]
+    onset = ", ".join(f"{peak.value:.1f}" for peak in found.ignored_peaks)
+    return [
+        text,
+        f"Below Ex/A = {found.ignore_below:.1f} MeV the largest fragment holds three quarters of "
+        f"the charge or more. Rapid change there{f' (at {onset} MeV)' if onset else ''} is the "
+        "opening of decay channels, which every model shows, and is not counted as a transition.",
+    ]
+
+
+def _minimum(results: Results) -> str:
+    scan, controls = results.confusion["ex_per_a"], results.controls
+    if scan.minimum.valid:
+        text = f"The {ESTIMATOR_NAME} is at Ex/A = {scan.minimum} MeV"
+    else:
+        text = f"The {ESTIMATOR_NAME} has no valid parabola; the lowest point is at Ex/A = {scan.minimum.extreme_point:.2f} MeV"
+    text += f", and the sample median at {scan.median:.2f} MeV. "
+    moves = f"it moves by {controls.slope} MeV for each MeV that the median is moved"
+    if controls.follows_sample:
+        return text + f"The minimum is following the sample: {moves}, so it does not locate a transition."
+    return text + f"The minimum stays largely in place when the sample is reweighted: {moves}."
+
+
+def conclusions(results: Results) -> list[str]:
+    """What a referee should be told, most important first."""
+    peak, lines = results.heat_capacity, [*_verdict(results), _minimum(results)]
+    if results.caloric.fit is None:
+        lines.append(
+            "There is no caloric curve, T_ap or heat capacity: too few bins hold enough deuterons "
+            "of measured mass."
+        )
+    elif peak.reported:
+        lines.append(
+            f"The heat capacity peaks at Ex/A = {peak.ex_per_a} MeV, which gives the traditional "
+            f"limiting temperature T = {peak.temperature} MeV."
+        )
+    else:
+        lines.append(f"No heat-capacity peak is reported: {peak.reason}.")
+    if skipped := sum(record.skipped is not None for record in results.inputs):
+        lines.append(f"{skipped} of {len(results.inputs)} input files were bad, and were skipped.")
+    if results.simulated:
+        lines.append("These events are simulated: the numbers describe a model, not a measurement.")
+    return lines
+
+
+def headline(results: Results) -> list[tuple[str, str]]:
+    """The summary table."""
+    events, peak = results.events, results.heat_capacity
+    charge = results.config.source.charge
+    rows = [
+        ("Events", f"{events.selected:,} with Z = {charge}, of {events.read:,} read"),
+        ("Transition finder", str(results.transition)),
+    ]
+    for axis, scan in results.confusion.items():
+        lowest = int(np.argmin(scan.accuracy))
+        rows += [
+            (f"{AXES[axis]}: {ESTIMATOR_NAME}", f"{scan.minimum} MeV"),
+            (f"{AXES[axis]}: sample median", f"{scan.median:.2f} MeV"),
+            (
+                f"{AXES[axis]}: lowest accuracy; ideal classifier and baseline there",
+                f"{scan.accuracy[lowest]:.3f}; {scan.optimal[lowest]:.3f} and {scan.baseline[lowest]:.3f}",
+            ),
+        ]
+    return [
+        *rows,
+        ("d(minimum)/d(median)", str(results.controls.slope)),
+        ("Minimum with shuffled labels", f"{results.controls.shuffled_minimum:.2f} MeV"),
+        ("Heat-capacity peak", f"T = {peak.temperature} MeV" if peak.reported else "not reported"),
+        ("Rank correlation of latent and Ex/A", f"{results.latent.correlations['ex_per_a']:.2f}"),
+    ]
+
+
+def as_text(results: Results) -> str:
+    return "\n".join([*conclusions(results), "", *(f"{k}: {v}" for k, v in headline(results))])
+
+
+def as_html(results: Results) -> str:
+    text = "".join(f"<p>{html.escape(line)}</p>" for line in conclusions(results))
+    rows = (f"<tr><th>{html.escape(k)}</th><td>{html.escape(v)}</td></tr>" for k, v in headline(results))
+    return f"{text}<table>{''.join(rows)}</table>"

@@ -1,0 +1,199 @@
+"""The confusion scan of van Nieuwenburg et al., as Wang et al. (2020) apply it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nimrod_ml.config.analysis import Confusion
+from nimrod_ml.config.loading import validated
+from nimrod_ml.core.records import Array, Number, Numbers
+from nimrod_ml.core.resampling import replicate_weights, spread
+from nimrod_ml.errors import InputError
+from nimrod_ml.transition.ideal import CountTable, below_and_above, voting_cells
+from nimrod_ml.transition.parabola import POINTS, Vertex, fit_vertex
+from nimrod_ml.transition.sample import Sample, make_sample
+
+if TYPE_CHECKING:
+    from nimrod_ml.networks.classifiers import Classifiers
+
+ESTIMATOR_NAME = "accuracy minimum (the paper's limiting-temperature estimator)"
+MAX_SEPARATE_ROWS = 256
+_MAX_TRAINING_ROWS = 60_000
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Test accuracy against the proposed threshold."""
+
+    thresholds: Numbers
+    accuracy: Numbers
+    error: Numbers
+    """The standard deviation over the test runs."""
+    optimal: Numbers
+    """The ideal classifier, on the same test events."""
+    optimal_is_exact: bool
+    baseline: Numbers
+    """max(p, 1 − p): what is reached without looking at the features."""
+    median: Number
+    minimum: Vertex
+    shape: Literal["V", "W"]
+    maximum: Vertex | None
+    """The central peak of a W."""
+    network: str
+    training_steps: int
+
+    def __str__(self) -> str:
+        peak = f"; central maximum {self.maximum.position:.4g}" if self.maximum else ""
+        gap = 100 * np.max(self.optimal - self.accuracy)
+        return (
+            f"{self.shape} shape; {ESTIMATOR_NAME} {self.minimum}{peak}; sample median "
+            f"{self.median:.3g}; at most {gap:.1f} points under the ideal classifier; baseline "
+            f"down to {self.baseline.min():.2f}"
+        )
+
+
+def confusion_scan(
+    features: ArrayLike,
+    control: ArrayLike,
+    *,
+    thresholds: int | ArrayLike = 40,
+    counts: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    parents: ArrayLike | None = None,
+    seed: int = 0,
+    **settings: Any,
+) -> Scan:
+    """Train Bayesian networks to tell the two sides of each threshold apart, in any system.
+
+    The minimum of a V follows the sample, whether or not there is a transition; the central
+    maximum of a W marks one. `locate_transition` answers the question directly.
+
+    Parameters
+    ----------
+    features, control, counts, weights, parents, seed
+        As for `locate_transition`.
+    thresholds
+        How many, or their values.
+    settings
+        Other keys of the config's ``[confusion]`` table, such as ``network="ideal"``.
+    """
+    sample = make_sample(features, control, counts, weights, parents, seed)
+    sample.require_enough("the confusion scan")
+    if isinstance(thresholds, int | np.integer):
+        checked = validated(Confusion, settings | {"thresholds": int(thresholds)}, ())
+        grid = threshold_grid(sample, checked.thresholds)
+    else:
+        grid = np.unique(np.asarray(thresholds, float))
+        checked = validated(Confusion, settings | {"thresholds": len(grid)}, ())
+    return run_scans([(sample, grid)], checked, seed)[0][0]
+
+
+def threshold_grid(sample: Sample, number: int) -> Array:
+    """Even steps over the central 99%; for a control with few values, points between them."""
+    values = np.unique(sample.control[:: max(1, len(sample.control) // 50_000)])
+    if len(values) <= POINTS:
+        raise InputError(f"A scan needs more than {POINTS} values of the control variable.")
+    between = (values[1:] + values[:-1]) / 2
+    if len(between) <= number:
+        return np.asarray(between)
+    grid = np.linspace(*sample.quantiles([0.005, 0.995]), number)
+    if len(values) <= 400:
+        return np.unique(between[np.abs(between - grid[:, None]).argmin(axis=1)])
+    return np.asarray(grid)
+
+
+def run_scans(
+    axes: Sequence[tuple[Sample, Array]], settings: Confusion, seed: int, threads: int | None = None
+) -> tuple[list[Scan], "Classifiers | None"]:
+    """Scan several controls of the same rows, training all their networks in one loop."""
+    network = settings.network
+    if network == "auto":
+        network = "separate" if len(axes[0][0].rows) <= MAX_SEPARATE_ROWS else "shared"
+    classifiers = None if network == "ideal" else _train(axes, network, settings, seed, threads)
+    scans, first = [], 0
+    for sample, grid in axes:
+        own = slice(first, first := first + len(grid))
+        scans.append(_test(sample, grid, classifiers, own, network, settings, seed))
+    return scans, classifiers
+
+
+def _train(
+    axes: Sequence[tuple[Sample, Array]], network: str, settings: Confusion, seed: int,
+    threads: int | None,
+) -> "Classifiers":  # fmt: skip
+    from nimrod_ml.networks.runtime import start_tensorflow
+
+    start_tensorflow(threads)
+    from nimrod_ml.networks.classifiers import train_classifiers
+
+    rows = axes[0][0].rows
+    used = np.arange(0, len(rows), -(-len(rows) // _MAX_TRAINING_ROWS))
+    below, above = [], []
+    for sample, grid in axes:
+        training = sample.where(~sample.is_test)
+        interval = np.searchsorted(grid, training.control, side="right")
+        table = training.table(interval, len(grid) + 1)[:, used].toarray().T
+        # In units of independent events, since their number sets the weight of the prior.
+        sides = below_and_above(table * training.effective_events / training.weight.sum())
+        below.append(sides[0])
+        above.append(sides[1])
+    shared = network == "shared"
+    return train_classifiers(rows[used], np.hstack(below), np.hstack(above), shared, settings, seed)
+
+
+def _test_events(sample: Sample, settings: Confusion, seed: int) -> Array:
+    """Entries [run, event], drawn from the held-out third; none twice while they last."""
+    rng, pool = np.random.default_rng([seed, 7]), np.flatnonzero(sample.is_test)
+    size = (settings.test_runs, settings.test_events)
+    if sample.count is not None and sample.count.max() > 1:
+        return rng.choice(pool, size, p=sample.count[pool] / sample.count[pool].sum())
+    if len(pool) >= np.prod(size):
+        return rng.choice(pool, size, replace=False)
+    return rng.choice(pool, size)
+
+
+def _test(
+    sample: Sample, grid: Array, classifiers: "Classifiers | None", own: slice, network: str,
+    settings: Confusion, seed: int,
+) -> Scan:  # fmt: skip
+    cells = voting_cells(sample)
+    table = CountTable(sample, cells, grid)
+    entries = _test_events(sample, settings, seed)
+    rows, truth = sample.row[entries], sample.control[entries][..., None] >= grid
+    weight = sample.weight[entries] / (1 if sample.count is None else sample.count[entries])
+    weight = (weight / weight.sum(axis=1, keepdims=True))[..., None]
+    calls = ideal = table.votes()[cells.of_row[rows]]
+    if classifiers is not None:
+        calls = classifiers.draw_calls(sample.rows, rows, own, seed)
+    runs = ((calls == truth) * weight).sum(axis=1)
+    accuracy, error = runs.mean(axis=0), runs.std(axis=0, ddof=1)
+    share = (truth * weight).sum(axis=1).mean(axis=0)
+    peak = _central_peak(table.accuracy(replicate_weights(30, seed)), accuracy)
+    return Scan(
+        thresholds=grid,
+        accuracy=accuracy,
+        error=error,
+        optimal=((ideal == truth) * weight).sum(axis=1).mean(axis=0),
+        optimal_is_exact=cells.exact,
+        baseline=np.maximum(share, 1 - share),
+        median=float(sample.quantiles([0.5])[0]),
+        minimum=fit_vertex(grid, accuracy, error, settings.parabola),
+        shape="V" if peak is None else "W",
+        maximum=None if peak is None else fit_vertex(grid, accuracy, error, around=peak),
+        network=network,
+        training_steps=0 if classifiers is None else classifiers.steps,
+    )
+
+
+def _central_peak(ideal: Array, accuracy: Array) -> int | None:
+    """The inner maximum of the accuracy, if the ideal curve of all events shows it is no accident."""
+    curve = ideal[0]
+    dips = np.maximum(np.minimum.accumulate(curve), np.minimum.accumulate(curve[::-1])[::-1])
+    top = int(np.argmax(curve - dips))
+    if curve[top] - dips[top] < max(0.005, 4 * spread(ideal)[top]):
+        return None
+    left, right = curve[:top].argmin(), top + curve[top:].argmin()
+    return int(left + accuracy[left : right + 1].argmax())

@@ -1,0 +1,81 @@
+"""The best that any classifier could do: a majority vote among events with the same features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nimrod_ml.core.records import Array, ratio
+from nimrod_ml.core.resampling import GROUPS, IS_TEST_GROUP, quantiles, resample
+from nimrod_ml.transition.sample import Sample
+from nimrod_ml.transition.scores import learn_scores
+
+_MAX_CELLS = 512
+_COMMON = 50  # events: a row seen this often can vote alone
+_SCORE_CELLS = 48
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Events in one cell get one vote."""
+
+    of_row: Array
+    exact: bool
+    """Each distinct row is a cell. Otherwise rare rows are pooled by a learnt score, and the vote
+    is a good reference but no longer a bound."""
+
+    @property
+    def number(self) -> int:
+        return int(self.of_row.max()) + 1
+
+
+def voting_cells(sample: Sample) -> Cells:
+    """Cells for the rows of a sample."""
+    rows = len(sample.rows)
+    events = sample.row_weight * sample.effective_events / sample.row_weight.sum()
+    if rows <= _MAX_CELLS and events[events < 10].sum() < 0.1 * events.sum():
+        return Cells(np.arange(rows), exact=True)
+    (scores,) = learn_scores(sample, ~IS_TEST_GROUP)
+    score = scores.of(sample.rows)[:, scores.strongest]
+    edges = quantiles(score, sample.row_weight, np.linspace(0, 1, _SCORE_CELLS + 1)[1:-1])
+    of_row = np.searchsorted(edges, score)
+    common = np.flatnonzero(events >= _COMMON)
+    common = common[np.argsort(-events[common], kind="stable")[:_MAX_CELLS]]
+    of_row[common] = _SCORE_CELLS + np.arange(len(common))
+    return Cells(of_row, exact=False)
+
+
+def below_and_above(by_interval: Array) -> tuple[Array, Array]:
+    """From weights between thresholds (last axis), the weight on each side of every threshold."""
+    cumulative = by_interval.cumsum(axis=-1)
+    return cumulative[..., :-1], cumulative[..., -1:] - cumulative[..., :-1]
+
+
+class CountTable:
+    """Weights [group, cell, interval between thresholds]: all that the ideal scan needs."""
+
+    def __init__(self, sample: Sample, cells: Cells, thresholds: Array) -> None:
+        self.thresholds = thresholds
+        shape = (GROUPS, cells.number, len(thresholds) + 1)
+        interval = np.searchsorted(thresholds, sample.control, side="right")
+        index = np.ravel_multi_index((sample.group, cells.of_row[sample.row], interval), shape)
+        self.counts = np.bincount(index, sample.weight, np.prod(shape)).reshape(shape)
+
+    def votes(self) -> Array:
+        """[cell, threshold]: whether the training events call the cell "above"."""
+        return _votes(self.counts[~IS_TEST_GROUP].sum(axis=0))
+
+    def accuracy(self, replicates: Array, reweighting: Array | float = 1.0) -> Array:
+        """[replicate, threshold]: each third of the groups judged by the votes of the other two."""
+        thirds = [np.arange(GROUPS) % 3 == third for third in range(3)]
+        parts = [resample(replicates[:, own], self.counts[own]) * reweighting for own in thirds]
+        total, right = sum(parts), 0
+        for part in parts:
+            below, above = below_and_above(part)
+            right += np.where(_votes(total - part), above, below).sum(axis=1)
+        return ratio(right, np.sum(total, axis=(1, 2))[:, None])
+
+
+def _votes(counts: Array) -> Array:
+    below, above = below_and_above(counts)
+    overall = (above - below).sum(axis=-2, keepdims=True)  # settles ties and unseen cells
+    return np.asarray(np.where(above == below, overall, above - below) > 0)
