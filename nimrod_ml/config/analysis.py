@@ -51,8 +51,8 @@ class Confusion(Section):
     max_steps: int = Field(1000, ge=10)
     """The most Adam steps."""
     tolerance: float = Field(0.001, ge=0)
-    """Where rows repeat, training stops this close to the ideal accuracy at every threshold;
-    0 takes every step."""
+    """Where rows repeat, training stops this close to the ideal accuracy at every threshold
+    (up to four times as far if it is slow to get there); 0 takes every step."""
     test_runs: int = Field(10, ge=2, le=1000)
     """Each with its own test events and its own draw of the weights."""
     test_events: int = Field(1000, ge=10, le=100_000)

@@ -13,7 +13,7 @@ from nimrod_ml.networks.adam import Adam
 
 _BATCH = 128
 _RATE = 0.02
-_GUIDED_SHARE = 0.27  # of the steps, in which the latent is pulled toward the first component
+_GUIDED_SHARE = 0.27  # of the steps, in which the latent is pulled toward its guide
 _GUIDE_STRENGTH = 30.0
 _PAPER_CHARGE = 12
 
@@ -70,14 +70,14 @@ def train_autoencoders(
     """Train on distinct rows with their weights; give the networks and each one's final loss.
 
     From a random start the network memorises the rows in a scrambled order. So the latent is
-    first pulled toward `guide`, the standardised first principal component, and then let go.
+    first pulled toward `guide`, a standardised principal component, and then let go.
     """
     rng, charge = np.random.default_rng([seed, *layers]), zm.shape[1]
-    # Other sources are scaled to the paper's, so that the same l2 and rates serve.
+    # A heavier source spreads its charge over more inputs. This scale lets the paper's l2 serve.
     arrays = {"relu_latent": np.array(settings.latent_activation == "relu")}
-    arrays["unit"] = np.array(charge / _PAPER_CHARGE)
+    arrays["unit"] = np.array((charge / _PAPER_CHARGE) ** 0.25)
     for i, (inputs, width) in enumerate(pairwise((charge, *layers, 1, *layers[::-1], charge))):
-        size = (0.25 if i == 0 else 1) / min(inputs, _PAPER_CHARGE if i == 0 else inputs) ** 0.5
+        size = (0.25 if i == 0 else 1) / inputs**0.5
         arrays[f"map_{i}"] = rng.normal(0, size, (restarts, inputs + 1, width)).astype(np.float32)
     model, chance = Autoencoders(arrays), weight / weight.sum()
     rows, optimiser = model.scaled(zm), Adam(model.maps)

@@ -159,6 +159,8 @@ def train_classifiers(
         if full_batch:
             gap = shortfall(output)
             pace = min(1.0, 0.3 + 50 * gap)  # near the end, long steps would undo settled votes
-            if gap < settings.tolerance > shortfall(logits(inputs, model.means)):
+            # Votes that are nearly ties may never all agree at once, so the allowance grows.
+            allowed = settings.tolerance * min(max(1, step / 40), 4)
+            if gap < allowed and shortfall(logits(inputs, model.means)) < allowed:
                 break
     return model

@@ -42,15 +42,23 @@ class Encoding:
     trainings: list[Training]
 
 
+def _first_axis(values: Array, zm: Array, weight: Array) -> Array:
+    """The first principal component, scaled to unit variance and rising with multiplicity."""
+    variances, axes = np.linalg.eigh(np.cov(values.T, aweights=weight, ddof=0))
+    axis = axes[:, -1] / np.sqrt(max(variances[-1], 1e-12))
+    falls = rank_correlation(values @ axis, observables.multiplicity(zm), weight) < 0
+    return np.asarray(-axis if falls else axis)
+
+
 def encode(sample: Sample, settings: Autoencoder, seed: int) -> Encoding:
     """Train on two thirds of the events. Ex/A plays no part, not even in choosing a restart."""
     training = sample.where(~sample.is_test).with_rows_at_most(_MAX_ROWS)
     zm, weight = training.rows, training.row_weight
-    mean = np.average(zm, axis=0, weights=weight)
-    variances, axes = np.linalg.eigh(np.cov(zm.T, aweights=weight, ddof=0))
-    axis = axes[:, -1] / np.sqrt(max(variances[-1], 1e-12))
-    axis *= -1 if rank_correlation(zm @ axis, observables.multiplicity(zm), weight) < 0 else 1
-    guide = (zm - mean) @ axis
+    # Z·M(Z) itself does not know that Z = 5 is next to Z = 6, and its first component can be the
+    # difference between the two. The charge below each Z does know.
+    below = zm.cumsum(axis=1)
+    guide = below @ _first_axis(below, zm, weight)
+    guide -= np.average(guide, weights=weight)
 
     runs = [(settings.layers, settings.restarts), *((size, 1) for size in settings.compare_layers)]
     trained = [train_autoencoders(zm, weight, guide, *run, settings, seed) for run in runs]
@@ -63,7 +71,7 @@ def encode(sample: Sample, settings: Autoencoder, seed: int) -> Encoding:
         for loss, latent in zip(losses, own, strict=True)
     ]
     latent, loss = Autoencoders(network).latent_and_loss(sample.rows)
-    return Encoding(network, latent, loss, sample.rows @ axis - mean @ axis, trainings)
+    return Encoding(network, latent, loss, sample.rows @ _first_axis(zm, zm, weight), trainings)
 
 
 def describe_latent(
@@ -136,7 +144,6 @@ def _partitions(sample: Sample, encoding: Encoding) -> list[Partition]:
         Partition(
             name=observables.partition_name(sample.rows[row]),
             latent=float(encoding.latent[row]),
-            first_component=float(encoding.first_component[row]),
             share=float(weight[row] / weight.sum()),
             mean_ex_per_a=float(excitation[row] / weight[row]),
         )

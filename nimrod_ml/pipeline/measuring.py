@@ -62,8 +62,7 @@ class Survey:
 
     def caloric(self, settings: Caloric) -> CaloricCurve:
         related = any(reaction.branches.parent for reaction in self.config.reactions)
-        span = float(self.sample.control.min()), float(self.sample.control.max())
-        return caloric_curve(self.thermometers, settings, span, self.replicates if related else None)
+        return caloric_curve(self.thermometers, settings, self.replicates if related else None)
 
     def onset_end(self) -> float | None:
         """The Ex/A at which ⟨Zmax⟩/Z last falls through `ONSET_SHARE`."""

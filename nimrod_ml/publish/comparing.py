@@ -24,14 +24,16 @@ def _overlay(name: str, runs: dict[str, Results]) -> Chart | None:
     for label, chart in charts.items():
         for panel in chart.panels:
             axes = panel.x_label, panel.y_label
-            merged = panels.setdefault(axes, Panel(*axes, [], y_limits=panel.y_limits))
+            merged = panels.setdefault(axes, Panel(*axes, [], y_limits=panel.y_limits, log_y=panel.log_y))
             merged.series.append(replace(panel.series[0], label=label))
             if name == "confusion":  # no accuracy is shown without what it must be judged against
                 merged.series.extend(replace(s, label=f"{label}: {s.label.lower()}") for s in panel.series[1:3])
                 merged.marks.append(Mark(f"{label}: median", panel.marks[0].value))
-            tops = merged.y_limits[1], panel.y_limits[1]
-            top = None if None in tops else max(t for t in tops if t is not None)
-            panels[axes] = replace(merged, y_limits=(panel.y_limits[0], top))
+            low, high = (
+                None if first is None or second is None else widest(first, second)
+                for widest, first, second in zip((min, max), merged.y_limits, panel.y_limits, strict=True)
+            )
+            panels[axes] = replace(merged, y_limits=(low, high))
     return replace(next(iter(charts.values())), panels=list(panels.values())) if charts else None
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from nimrod_ml.publish.charts import Chart, Mark, Panel, Series, literal, plain
@@ -22,7 +23,6 @@ _DPI = 170
 _COLOURS = ("#0072B2", "#D55E00", "#000000", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "os^Dv<>"
 _DASHES = ("-", (0, (5, 1.5)), (0, (4, 1, 1, 1)), (0, (1, 1)), (0, (2, 2)))
-_MARK_STYLES = (("0.35", (0, (1, 1.5))), ("#7A3B8F", (0, (6, 1.5, 1, 1.5))), ("0.35", (0, (3, 3))))
 _STYLE = mplhep.style.ROOT | {
     # STIX comes with matplotlib as TrueType, which embeds cleanly.
     "font.family": ["STIXGeneral", "DejaVu Sans"], "mathtext.fontset": "stix",
@@ -30,6 +30,7 @@ _STYLE = mplhep.style.ROOT | {
     "xtick.labelsize": 8, "ytick.labelsize": 8, "legend.fontsize": 8, "legend.handlelength": 2.4,
     "axes.linewidth": 0.6, "lines.linewidth": 1.0, "axes.unicode_minus": True, "axes.titlepad": 4,
     "axes.labelpad": 2, "axes.formatter.useoffset": False, "text.usetex": False,
+    "xaxis.labellocation": "center", "yaxis.labellocation": "center",
 } | {
     f"{axis}tick.{key}": value
     for axis in "xy"
@@ -80,7 +81,11 @@ def _draw_series(ax: Axes, series: Series, legend: _Legend) -> Any:
 def _draw_mark(ax: Axes, mark: Mark, legend: _Legend) -> Any:
     if mark.end is not None:
         return ax.axvspan(mark.value, mark.end, color="0.9", lw=0, zorder=0)
-    colour, dash = _MARK_STYLES[legend.number("mark", mark.label) % len(_MARK_STYLES)]
+    if mark.label.endswith("median"):
+        colour, dash = _COLOURS[legend.number("median", mark.label) * 3 % len(_COLOURS)], (0, (1, 1.5))
+        colour = "0.35" if mark.label == "Sample median" else colour
+    else:
+        colour, dash = "#7A3B8F", (0, (6, 1.5, 1, 1.5))
     return (ax.axvline if mark.axis == "x" else ax.axhline)(mark.value, color=colour, ls=dash, lw=0.8)
 
 
@@ -125,16 +130,20 @@ def _figure(chart: Chart, label: str, simulated: bool, width: str) -> Figure:
     columns = (1 + (count > 4)) if narrow else min(chart.columns, count)
     rows = math.ceil(count / columns)
     listed = max(len(panel.rows) for panel in chart.panels)
-    height = min(0.72 * inches / columns + 0.2, 3.2, 7.6 / rows)
+    height = min(0.66 * inches / columns + 0.55, 3.2, 7.6 / rows)
     height = max(height, 0.6 + 0.13 * listed) if count > 1 or not listed else 0.7 + (0.13 if listed > 12 else 0.19) * listed
 
-    figure = Figure(dpi=_DPI, layout="constrained")
+    figure = Figure(dpi=_DPI, layout=ConstrainedLayoutEngine(w_pad=0.05, h_pad=0.04, wspace=0.03))
     FigureCanvasAgg(figure)
     legend = _Legend()
     for index, panel in enumerate(chart.panels, 1):
         _draw_panel(figure.add_subplot(rows, columns, index), panel, legend)
-    entry = 0.55 + 0.05 * max(len(plain(text)) for text in legend.handles)  # inches, roughly
-    across = max(1, min(len(legend.handles), int(inches / entry)))
+    entries = np.array([0.55 + 0.05 * len(plain(text)) for text in legend.handles])  # inches, roughly
+    fitting = [
+        n for n in range(1, len(entries) + 1)
+        if sum(column.max() for column in np.array_split(entries, n)) < inches
+    ]  # fmt: skip
+    across = max(fitting, default=1)
     figure.legend(
         legend.handles.values(), legend.handles, loc="outside lower center", ncols=across,
         borderaxespad=0.1, borderpad=0.1, labelspacing=0.25, columnspacing=1.2,

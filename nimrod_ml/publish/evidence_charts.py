@@ -36,11 +36,11 @@ def _information_panel(x_label: str, curve: Curve, onset: float, peaks: list[flo
     marks = [Mark("Significant peak", peak) for peak in peaks if math.isfinite(peak)]
     if onset > curve.x[0]:
         marks.append(Mark("Onset of decay", curve.x[0], end=onset))
-    # The onset can be a hundred times higher than all that is searched, and may run off the top.
-    searched = curve.y[~(curve.x < onset)]
-    top = min(2.5 * searched.max(initial=0) or math.inf, 1.15 * (curve.y + curve.error).max())
+    # The onset can be a thousand times higher than the tail.
+    top = 2 * max((curve.y + curve.error).max(), 1e-6)
+    limits = (min(max(np.quantile(curve.y, 0.1) / 4, top / 1e5), top / 30), top)
     series = [from_curve("Fisher information, with its 1σ band", curve, "band")]
-    return Panel(x_label, "Fisher information (1/MeV$^2$)", series, marks, y_limits=(0, top or 1))
+    return Panel(x_label, "Fisher information (1/MeV$^2$)", series, marks, y_limits=limits, log_y=True)
 
 
 def fisher_information(results: Results) -> Chart:
@@ -143,7 +143,8 @@ def estimates(results: Results) -> Chart:
         x, y, error = np.array(own).T
         series.append(Series(label, x, y, x_error=error))
     scan = results.confusion["ex_per_a"]
-    limits = (min(0, scan.thresholds[0]), scan.thresholds[-1] + 0.5)
+    ends = [0, *scan.thresholds, *(m.ex_per_a.value + m.ex_per_a.error for m in found)]
+    limits = (np.nanmin(ends), np.nanmax(ends) + 0.5)
     panel = Panel(EX_LABEL, "", series, [Mark("Sample median", scan.median)], x_limits=limits, rows=rows)
     caption = (
         "Every estimate of where the transition lies. Those that GEMINI++ also gives cannot by "

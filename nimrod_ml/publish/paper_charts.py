@@ -12,7 +12,7 @@ from nimrod_ml.transition.confusion import ESTIMATOR_NAME, Scan
 
 MINIMUM = ESTIMATOR_NAME.capitalize()
 _AXES = {"t_ap": T_AP, "ex_per_a": EX}
-SPECIES_LABELS = {"3He": "$^3$He", "4He": "$^4$He"}
+SPECIES_LABELS = {"3He": r"$\mathrm{^3He}$", "4He": r"$\mathrm{^4He}$"}
 
 
 def caloric_curve(results: Results) -> Chart | None:

@@ -36,7 +36,6 @@ class Trend:
 class Partition:
     name: str
     latent: Number
-    first_component: Number
     share: Number
     mean_ex_per_a: Number
 

@@ -97,7 +97,8 @@ def _minimum(results: Results) -> str:
         text = f"The {ESTIMATOR_NAME} is at Ex/A = {scan.minimum} MeV"
     else:
         text = f"The {ESTIMATOR_NAME} has no valid parabola; the lowest point is at Ex/A = {scan.minimum.extreme_point:.2f} MeV"
-    text += f", and the sample median at {scan.median:.2f} MeV. "
+    bootstrap = results.uncertainties.statistical["minimum_ex_per_a"].error
+    text += f" (resampling the events moves it by {bootstrap:.2f}), and the sample median at {scan.median:.2f} MeV. "
     moves = f"it moves by {controls.slope} MeV for each MeV that the median is moved"
     if controls.follows_sample:
         return text + f"The minimum is following the sample: {moves}, so it does not locate a transition."

@@ -13,6 +13,7 @@ from nimrod_ml.signals import observables as of
 ZIPF_RANKS = 6
 MIN_BIN_EVENTS = 30
 _SURVIVING_SHARE = 0.9
+_PEAK_SIGNIFICANCE = 3
 _ROWS_AT_ONCE = 100_000
 
 # How each signal marks a place: by a maximum, a minimum, or crossing a value.
@@ -45,9 +46,9 @@ class Signals:
     campi: Campi
 
 
-def power_law_exponent(x: Array, y: Array, weight: Array) -> Array:
+def power_law_exponent(x: Array, y: Array) -> Array:
     """τ of y ∝ x^−τ along the last axis, by least squares on the logarithms."""
-    weight = np.where(y > 0, weight, 0)
+    weight = (y > 0).astype(float)
     log_x, log_y = np.log(x), np.log(np.where(y > 0, y, 1))
     lever = log_x - ratio((weight * log_x).sum(axis=-1), weight.sum(axis=-1))[..., None]
     exponent = -ratio((weight * lever * log_y).sum(axis=-1), (weight * lever**2).sum(axis=-1))
@@ -90,8 +91,8 @@ def measure_signals(zm: Array, table: Any, x: Array, replicates: Array) -> Signa
         "multiplicity": multiplicity,
         "multiplicity_derivative": np.diff(multiplicity) / np.diff(x),
         "gamma2": ratio(gamma2, broken),
-        "fisher_tau": power_law_exponent(charges[fitted], means["yields"][..., fitted], np.ones(1)),
-        "zipf": power_law_exponent(ranks, means["ranks"], np.ones(1)),
+        "fisher_tau": power_law_exponent(charges[fitted], means["yields"][..., fitted]),
+        "zipf": power_law_exponent(ranks, means["ranks"]),
         "entropy": entr(means["multiplicities"]).sum(axis=-1),
         "bimodality": bimodality,
     }
@@ -118,6 +119,14 @@ def _marker(x: Array, replicated: Array, rule: str | float) -> Estimate:
 
     if len(x) < 3:
         return Estimate()
+    if isinstance(rule, str):
+        # A peak must stand clear of the noise on both sides.
+        signed = replicated if rule == "maximum" else -replicated
+        top = int(signed[0].argmax())
+        drops = signed[:, top, None] - signed
+        clear = drops[0] > _PEAK_SIGNIFICANCE * spread(drops)
+        if not (clear[:top].any() and clear[top:].any()):
+            return Estimate()
     places = np.array([place(y) for y in replicated])
     if np.isnan(places[0]) or np.isfinite(places).mean() < _SURVIVING_SHARE:
         return Estimate()

@@ -27,7 +27,7 @@ PROJECTILE_LIKE = 0.35  # of the way from the centre-of-mass rapidity to the bea
 MIN_RESIDUE_CHARGE = 5
 
 # The fitted shares are tabulated in p/m, in steps that are small beside any thermal spread.
-_STEP, _BACKWARD, _ACROSS = 0.004, 0.4, 0.6
+SHARE_STEP, SHARE_BACKWARD, _ACROSS = 0.004, 0.4, 0.6
 
 
 class _Rules(NamedTuple):
@@ -133,8 +133,8 @@ def _select(
         for i in range(begin, np.uint64(offsets[event + 1])):
             mass = mass_table[z[i], a[i]]
             if rules.method == _THREE_SOURCE and z[i] <= MAX_LIGHT_CHARGE:
-                steps = 1 / (mass * _STEP)
-                row = min(max(pz[i] * steps + _BACKWARD / _STEP, 0), shares.shape[2] - 1)
+                steps = 1 / (mass * SHARE_STEP)
+                row = min(max(pz[i] * steps + SHARE_BACKWARD / SHARE_STEP, 0), shares.shape[2] - 1)
                 column = min(np.sqrt(px[i] ** 2 + py[i] ** 2) * steps, shares.shape[3] - 1)
                 species = SPECIES_OF[z[i], min(a[i], 4)]
                 share = shares[event_class[event], species, np.uint32(row), np.uint32(column)]
@@ -187,25 +187,25 @@ class Selector:
     """Applies one reaction's method, with its fitted shares if it has any."""
 
     def __init__(self, beam: Beam | None, settings: Source, fits: list[SourceFit]) -> None:
-        self._settings, self._rules = settings, _rules(beam, settings)
-        self._shares = np.zeros((1, 1, 1, 1), np.float32)
+        self._settings, self.rules = settings, _rules(beam, settings)
+        self.shares = np.zeros((1, 1, 1, 1), np.float32)
         if beam and fits:
-            along = np.arange(-_BACKWARD, math.sinh(beam.rapidity) + _ACROSS, _STEP) + _STEP / 2
-            across = np.arange(0, _ACROSS, _STEP) + _STEP / 2
+            along = np.arange(-SHARE_BACKWARD, math.sinh(beam.rapidity) + _ACROSS, SHARE_STEP) + SHARE_STEP / 2
+            across = np.arange(0, _ACROSS, SHARE_STEP) + SHARE_STEP / 2
             classes = len(settings.multiplicity_classes) + 1
-            self._shares = np.zeros((classes, len(SPECIES), len(along), len(across)), np.float32)
+            self.shares = np.zeros((classes, len(SPECIES), len(along), len(across)), np.float32)
             for fit in fits:
                 mass, species = SPECIES[fit.species].mass, list(SPECIES).index(fit.species)
-                self._shares[fit.multiplicity_class, species] = projectile_share(
+                self.shares[fit.multiplicity_class, species] = projectile_share(
                     fit.sources, mass, beam.velocity, along[:, None], across
                 )
 
     def select(self, particles: Particles, usable: Array, event_keys: Array) -> Selection:
         """Rebuild each event's source. `event_keys` seed the draws for its light particles."""
-        survey = _surveyed(particles, self._rules, self._rules.cut, self._settings)
+        survey = _surveyed(particles, self.rules, self.rules.cut, self._settings)
         out = tuple(np.empty_like(column) for column in particles.columns)
         outcome, offsets, totals = _select(
-            self._rules, self._shares, masses(), particles.offsets, particles.columns,
+            self.rules, self.shares, masses(), particles.offsets, particles.columns,
             event_keys, survey, out,  # type: ignore[arg-type]
         )  # fmt: skip
         events = np.flatnonzero(outcome == _SELECTED)

@@ -98,10 +98,9 @@ class CaloricCurve:
 
 
 def caloric_curve(
-    thermometers: Thermometers, settings: Caloric, span: tuple[float, float],
-    replicates: Array | None = None,
-) -> CaloricCurve:  # fmt: skip
-    """Measure and fit the curve of a sample whose Ex/A covers `span`.
+    thermometers: Thermometers, settings: Caloric, replicates: Array | None = None
+) -> CaloricCurve:
+    """Measure and fit the curve.
 
     Give `replicates` where events share parents: the profile's errors take them as independent,
     and are then scaled up to the bootstrap's.
@@ -123,7 +122,10 @@ def caloric_curve(
         if settings.smearing == "spread":
             width = width * np.sqrt(thermometers.sums("qxy2", "d").entries[bins])
         smearing = fit_polynomial(Curve(points.x, width, width), min(2, len(bins) - 3))
+        # The range ends where the deuterons of the outer bins do, which may be short of the edges.
+        ex = thermometers.sums("ex", "d")
+        reach = (ex.error * np.sqrt(3 * ex.entries))[bins]
         low, high = thermometers.edges[[bins[0] - 1, bins[-1]]]
-        fitted_range = (max(low, span[0]), min(high, span[1]))
+        fitted_range = (max(low, points.x[0] - reach[0]), min(high, points.x[-1] + reach[-1]))
     source_frame = thermometers.quadrupole("d_source_frame")
     return CaloricCurve(points.x, points.y, points.error, source_frame, fit, smearing, fitted_range)

@@ -53,7 +53,8 @@ def heat_capacity(caloric: CaloricCurve, temperatures: Array) -> HeatCapacity:
     curve = Curve(grid[::6][rising], 1 / slopes[0, rising], error)
 
     fit, reach = caloric.fit, _TOLERATED_SHIFT * np.ptp(grid)
-    gain = fit_polynomial(points, 2).chi2 - fit.chi2 if fit.order > 2 else 0.0
+    bent = fit if fit.order > 2 else fit_polynomial(points, 3)
+    gain = fit_polynomial(points, 2).chi2 - bent.chi2
     peaks = np.array([_flattest(replicate, grid) for replicate in fits])
     near = np.abs(peaks - peaks[0]) < reach
 
@@ -65,7 +66,7 @@ def heat_capacity(caloric: CaloricCurve, temperatures: Array) -> HeatCapacity:
     neighbours = [order for order in possible_orders(points) if order > 2 and abs(order - fit.order) == 1]
     reason = ""
     if gain <= NEEDED_CHI2_GAIN:
-        reason = f"the fit beats a quadratic by Δχ² = {gain:.1f}, and {NEEDED_CHI2_GAIN:g} is needed"
+        reason = f"order {bent.order} beats a quadratic by Δχ² = {gain:.1f}, and {NEEDED_CHI2_GAIN:g} is needed"
     elif not fit.acceptable:
         reason = f"the polynomial fits badly (χ² = {fit.chi2:.0f} for {fit.degrees_of_freedom} d.o.f.)"
     elif np.isnan(peaks[0]):

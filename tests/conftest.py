@@ -1,0 +1,48 @@
+import awkward as ak
+import numpy as np
+import pytest
+from support import BRANCHES, SAMPLE, columns_of, config_of, read_tree, reduced, write_tree
+
+import nimrod_ml
+from nimrod_ml.core.nuclides import masses
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """1,500 simulated events, with each particle's mass and energy beside its momentum."""
+    events = read_tree(SAMPLE)[:1500]
+    events = events[ak.num(events.Z) > 0]  # a table has no row for an empty event
+    flat = masses()[ak.flatten(events.Z).to_numpy(), ak.flatten(events.A).to_numpy()]
+    events["mass"] = ak.unflatten(flat, ak.num(events.Z))
+    squares = sum(ak.values_astype(events[p], float) ** 2 for p in ("px", "py", "pz"))
+    events["energy"] = np.sqrt(squares + events.mass**2)
+    return events
+
+
+@pytest.fixture(scope="session")
+def clean(sample, tmp_path_factory):
+    """What the sample gives when it is stored in the plainest way."""
+    folder = tmp_path_factory.mktemp("clean")
+    return reduced(config_of(write_tree(folder / "clean.root", columns_of(sample))), folder)
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    path = tmp_path_factory.mktemp("simulated") / "events.root"
+    nimrod_ml.simulate(path, 80_000)
+    return path
+
+
+HOSTILE = "<script>alert(1)</script> $a_b$"
+
+
+@pytest.fixture(scope="session")
+def analysed(simulated, tmp_path_factory):
+    """A whole run, with awkward text in its label and in its input's name."""
+    out = tmp_path_factory.mktemp("analysed")
+    (path := out / "<script>$x_1$.root").symlink_to(simulated)
+    names = BRANCHES | {"mass_measured": "mass_measured", "true_excitation": "ex_true", "extra": ["z_true"]}
+    config = config_of(path, branches=names, source={"method": "three-source"}, detector={})
+    config["reactions"][0]["simulated"] = True
+    config["figures"] = {"label": HOSTILE}
+    return config, out, nimrod_ml.run(config, out)

@@ -1,0 +1,98 @@
+"""What the tests share: where things are, and quick ways to write inputs and configs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import awkward as ak
+import numpy as np
+import pytest
+import uproot
+
+import nimrod_ml
+
+PROJECT = Path(__file__).parents[1]
+SAMPLE = PROJECT / "ntuples" / "sample.root"
+SHARED = PROJECT.parent / "shared"
+DATA = SHARED / "data"
+BRANCHES = {name: name for name in ("Z", "A", "px", "py", "pz")}
+BEAM = {"projectile": "40Ar", "target": "27Al", "beam_energy": 47.0}
+
+needs_shared = pytest.mark.skipif(not DATA.exists(), reason="../shared/data is absent")
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not on the PATH")
+
+
+def config_of(*files, branches=BRANCHES, units=None, reaction=BEAM, source=None, **tables):
+    return {
+        "reactions": [reaction | {"files": [str(file) for file in files]}],
+        "branches": branches,
+        "units": units or {"momentum": "MeV/c"},
+        "source": {"method": "rapidity"} | (source or {}),
+    } | tables
+
+
+def lone_source(path, nuclide="27Mg", neutrons="balance", charge=12, **branches):
+    source = {"method": "all", "neutrons": neutrons, "charge": charge}
+    return config_of(path, branches=BRANCHES | branches, reaction={"projectile": nuclide}, source=source)
+
+
+def gemini(**branches):
+    config = lone_source(DATA / "gemini" / "gemini_27Mg_40k.root")
+    names = {"Z": "Z", "A": "A", "vx": "Vx", "vy": "Vy", "vz": "Vz"}
+    return config | {"branches": names | branches, "units": {"velocity": "cm/ns"}}
+
+
+def read_tree(path, tree="events"):
+    with Path(path).open("rb") as stream:
+        return uproot.open(stream)[tree].arrays()
+
+
+def write_tree(path, columns, tree="events", **options):
+    with Path(path).open("w+b") as stream:
+        uproot.recreate(stream, **options).mktree(tree, dict(columns))
+    return path
+
+
+def columns_of(events, *names):
+    return {name: events[name] for name in names or BRANCHES}
+
+
+def reduced(config, out, **options):
+    nimrod_ml.reduce(config, out, **options)
+    return read_tree(Path(out) / "events.root")
+
+
+def assert_same_events(found, expected, tolerance=1e-3):
+    assert len(expected) > 0
+    assert found.entry.tolist() == expected.entry.tolist()
+    assert found.zm.tolist() == expected.zm.tolist()
+    np.testing.assert_allclose(found.ex_per_a, expected.ex_per_a, atol=tolerance, rtol=0)
+
+
+def assert_identical(found, expected):
+    assert len(expected) > 0
+    assert found.fields == expected.fields
+    for name in expected.fields:
+        assert ak.array_equal(found[name], expected[name]), name
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "nimrod_ml", *map(str, arguments)]
+
+
+def cli(*arguments, environment=None, **options):
+    env = os.environ | (environment or {})
+    return subprocess.run(command(*arguments), capture_output=True, text=True, check=False, env=env, **options)
+
+
+def root_macro(name, *arguments, folder, compiled=False):
+    """Run a macro from a copy, since compiling writes beside it."""
+    shutil.copy(PROJECT / "macros" / name, folder)
+    listed = ", ".join(str(a) if isinstance(a, int) else f'"{a}"' for a in arguments)
+    call = ["root", "-l", "-b", "-q", f"{name}{'+' * compiled}({listed})"]
+    return subprocess.run(call, cwd=folder, capture_output=True, text=True, check=False)
