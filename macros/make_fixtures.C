@@ -13,6 +13,7 @@
 #include <TVector3.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <vector>
 
@@ -69,7 +70,7 @@ void make_fixtures(const char *input, const char *folder, int events)
    Int_t n = 0, Z[kSlots] = {}, A[kSlots] = {}, pdg[kSlots] = {};
    Char_t charZ[kSlots] = {};
    Float_t p[kSlots][3] = {}, byAxis[3][kSlots] = {};
-   Double32_t wide[3][kSlots] = {};
+   Double32_t wide[3][kSlots] = {}, azimuth[kSlots] = {};
    std::vector<int> vectorZ, vectorA;
    std::vector<unsigned char> byteZ;
    std::vector<std::vector<float>> nested;
@@ -107,7 +108,8 @@ void make_fixtures(const char *input, const char *folder, int events)
    });
    layout("packed_fixed", [&](TTree &t) {
       fixed(t);
-      t.Branch("px", wide[0], "px[40]/d[-1000*pi,1000*pi,28]");
+      t.Branch("px", wide[0], "px[40]/d[-4000,4000,28]");
+      t.Branch("azimuth", azimuth, "azimuth[40]/d[-pi,2*pi,20]");
       t.Branch("py", wide[1], "py[40]/d[0,0,14]");
       t.Branch("pz", wide[2], "pz[40]/d[-2000,14000]");
    });
@@ -140,6 +142,7 @@ void make_fixtures(const char *input, const char *folder, int events)
          pdg[i] = A[i] == 1 ? 2212 : 1000000000 + 10000 * Z[i] + 10 * A[i];
          for (int axis = 0; axis < 3; ++axis)
             wide[axis][i] = p[i][axis] = byAxis[axis][i] = detector.p[i][axis] = momentum[axis];
+         azimuth[i] = std::atan2(inY[i], inX[i]);
          vectorZ.push_back(Z[i]), vectorA.push_back(A[i]), byteZ.push_back(Z[i]);
          nested.emplace_back(momentum, momentum + 3);
          lorentz.emplace_back(inX[i], inY[i], inPz[i], 0);

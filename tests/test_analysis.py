@@ -130,8 +130,8 @@ def test_with_no_measured_masses_there_is_no_temperature(tmp_path, simulated):
 
 
 def test_a_planted_change_comes_through_calorimetry(tmp_path):
-    nimrod_ml.simulate(tmp_path / "sim.root", 40_000, {"charges": (12, 12), "filter": False, "planted_change": 6.5})
-    config = config_of(tmp_path / "sim.root", branches=BRANCHES | {"source_tag": "origin == 0"}, source={"method": "tag"})
+    nimrod_ml.simulate(tmp_path / "sim.root", 80_000, {"charges": (12, 12), "filter": False, "planted_change": 6.5})
+    config = config_of(tmp_path / "sim.root", branches=BRANCHES | {"source_tag": "origin == 0", "extra_energy": "e_gamma"}, source={"method": "tag"})
     assert surveyed(config, tmp_path).transition.peaks[0].value == pytest.approx(6.5, abs=0.4)
 
 

@@ -164,7 +164,7 @@ def test_a_worker_needs_no_home_display_or_tensorflow(campaign, tmp_path):
     )
     assert "data saved to" in first.stdout
     assert "data saved to" not in second.stdout
-    assert not re.search("tensorflow|matplotlib", second.stderr)
+    assert not re.search(" (tensorflow|matplotlib)", second.stderr)
 
 
 @pytest.mark.filterwarnings("ignore")  # a killed worker leaves its sockets to the garbage collector

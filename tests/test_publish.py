@@ -89,6 +89,7 @@ def test_compare(analysed, tmp_path):
     assert {row["series"] for row in rows_of(tmp_path / "caloric_curve.csv")} == {"'=1+1", "_b $x$"}
 
 
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # the validator leaves its schemas open
 def test_hepdata_validates(analysed):
     validators = pytest.importorskip("hepdata_validator.full_submission_validator", reason="needs the hepdata extra")
     path = nimrod_ml.hepdata(analysed[1])

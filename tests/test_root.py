@@ -15,6 +15,8 @@ from nimrod_ml.errors import InputError
 from nimrod_ml.pipeline.event_file import open_events
 from nimrod_ml.pipeline.measuring import Survey
 from nimrod_ml.publish.root_objects import write_root_results
+from nimrod_ml.trees.inputs import Location
+from nimrod_ml.trees.opening import open_input
 
 EVENTS = 600
 COLUMNS = {f"p{axis}": f"p[][{i}]" for i, axis in enumerate("xyz")}
@@ -54,6 +56,13 @@ def test_layouts_that_root_writes(fixtures, tmp_path, layout):
     suggested = tomllib.loads(nimrod_ml.suggest_config(f"{path}:{layout}"))
     suggested["reactions"][0] |= BEAM
     assert_same_events(reduced(suggested | {"source": {"method": "rapidity"}}, tmp_path), expected)
+
+
+@needs("root")
+def test_a_packed_range_in_units_of_pi(fixtures):
+    with open_input(Location(str(fixtures[0]), "packed_fixed")) as reader:
+        azimuth, px, py = (reader.column(name, 0, 20).values[:, 0] for name in ("azimuth", "px", "py"))
+    np.testing.assert_allclose(azimuth, np.arctan2(py, px), atol=1e-4)
 
 
 @needs("root")

@@ -94,7 +94,7 @@ def test_the_veto_keeps_true_quasi_projectiles(tmp_path, simulated):
     vetoed, everything = (
         reduced(config_of(simulated, source=THREE_SOURCE | {"veto": veto}), tmp_path) for veto in (True, False)
     )
-    kept, gas = np.isin(everything.entry, vetoed.entry), ak.max(everything.Z, axis=1).to_numpy() <= 3
+    kept, gas = np.isin(everything.entry.to_numpy(), vetoed.entry.to_numpy()), ak.max(everything.Z, axis=1).to_numpy() <= 3
     assert gas.sum() > 500
     assert min(kept.mean(), kept[gas].mean()) > 0.97
 

@@ -1,8 +1,12 @@
 """Reading text, and writing files so that a crash never leaves half of one."""
 
+import os
+import platform
+import time
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nimrod_ml.errors import InputError
@@ -27,12 +31,31 @@ def read_text(path: Path) -> str:
 def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path that takes the place of `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.{_host()}.{os.getpid()}.part")
     try:
         yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _host() -> str:
+    return f"{zlib.crc32(platform.node().encode()):08x}"
+
+
+def sweep(folder: Path) -> None:
+    """Remove the scratch files of killed writers: dead ones of this host, and any a day old."""
+    for path in folder.glob(".*.????????.????????.[0-9]*.part"):
+        *_, host, process, _ = path.name.split(".")
+        with suppress(OSError, ValueError):
+            try:
+                if host == _host():
+                    os.kill(int(process), 0)  # no signal is sent: this only asks if it exists
+                abandoned = time.time() - path.stat().st_mtime > 86_400
+            except ProcessLookupError:
+                abandoned = True
+            if abandoned:
+                path.unlink()
 
 
 def write_file(path: Path, content: str | bytes) -> None:

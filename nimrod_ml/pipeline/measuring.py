@@ -89,7 +89,8 @@ class Survey:
         config, window = self.config, 0.0
         if not all(reaction.branches.excitation for reaction in config.reactions):
             window = _CALORIMETRY_WINDOW[config.source.neutrons] / (2.25 * config.source.charge)
-        return find_transition(self.sample, self.onset_end(), window, config.seed)
+        onset = self.onset_end()
+        return find_transition(self.sample, onset and onset + window, window, config.seed)
 
     def signals(self) -> Signals:
         sample, edges = self.sample, self.thermometers.edges

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 from pydantic import TypeAdapter
 
-from nimrod_ml.core.files import write_file
+from nimrod_ml.core.files import sweep, write_file
 from nimrod_ml.core.nuclides import parse_nuclide
 from nimrod_ml.core.records import Array
 from nimrod_ml.errors import TooFewEventsError
@@ -142,3 +142,5 @@ def _tidy(plan: Plan, workspace: Workspace) -> None:
     for path in (*workspace.pieces.glob("*"), *workspace.folder.glob("fits-*.json")):
         if path.name.lstrip(".").partition(".")[0] not in keys:
             path.unlink(missing_ok=True)
+    for folder in (workspace.out, workspace.folder, workspace.pieces):
+        sweep(folder)

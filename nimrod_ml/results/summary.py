@@ -85,8 +85,8 @@ def _verdict(results: Results) -> list[str]:
     onset = ", ".join(f"{peak.value:.1f}" for peak in found.ignored_peaks)
     return [
         text,
-        f"Below Ex/A = {found.ignore_below:.1f} MeV the largest fragment holds three quarters of "
-        f"the charge or more. Rapid change there{f' (at {onset} MeV)' if onset else ''} is the "
+        f"Below Ex/A = {found.ignore_below:.1f} MeV the largest fragment still holds most of "
+        f"the charge. Rapid change there{f' (at {onset} MeV)' if onset else ''} is the "
         "opening of decay channels, which every model shows, and is not counted as a transition.",
     ]
 

@@ -148,22 +148,22 @@ def fit_sources(
 def _fit_species(spectrum: _Spectrum, species: str, donor: SourceFit | None) -> SourceFit:
     particles = spectrum.observed.sum()
     yields = max(particles, 1) / spectrum.events / 3
-    minuit = None
+    starts, charge = [_START.copy()], SPECIES[species].z
+    starts[0][3::4] *= min(charge, 1)
+    if donor is not None:
+        starts.append(np.ravel([astuple(source) for source in donor.sources.values()]))
+        starts[1][3::4] = np.minimum(starts[1][3::4] * charge / SPECIES[donor.species].z, 25)
+    for start in starts:
+        start[::4] = yields
+    minuit = borrowed = None
     if particles >= MIN_PARTICLES or donor is None:
-        start, fixed = _START.copy(), _ALWAYS_FIXED
-        start[::4] = yields
-        if species == "n":
-            start[3::4], fixed = 0, _NAMES[3::4] + fixed
-        start = np.array(spectrum.minimise(start, fixed, softness=1.0).values)
-        minuit = spectrum.minimise(start, fixed, softness=0.0)
-    borrowed = None
+        fixed = _ALWAYS_FIXED + (_NAMES[3::4] if charge == 0 else [])
+        # With a narrow acceptance a start can settle in a false minimum, so two are tried.
+        rough = min((spectrum.minimise(s, fixed, softness=1.0) for s in starts), key=lambda m: m.fval)
+        minuit = spectrum.minimise(np.array(rough.values), fixed, softness=0.0)
     if donor is not None and (minuit is None or not minuit.valid):
-        borrowed = donor.species
-        start = np.ravel([astuple(source) for source in donor.sources.values()])
-        start[::4] = yields
-        start[3::4] *= SPECIES[species].z / SPECIES[borrowed].z
         shapes = [name for name in _NAMES if not name.endswith("multiplicity")]
-        minuit = spectrum.minimise(np.minimum(start, [h for _, h in _LIMITS]), shapes, 0.0)
+        minuit, borrowed = spectrum.minimise(starts[1], shapes, softness=0.0), donor.species
     assert minuit is not None
     valid = bool(minuit.valid)
     values, free = np.array(minuit.values), ~np.array(minuit.fixed)

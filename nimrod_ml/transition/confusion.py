@@ -171,7 +171,7 @@ def _test(
     runs = ((calls == truth) * weight).sum(axis=1)
     accuracy, error = runs.mean(axis=0), runs.std(axis=0, ddof=1)
     share = (truth * weight).sum(axis=1).mean(axis=0)
-    peak = _central_peak(table.accuracy(replicate_weights(30, seed)), accuracy)
+    peak = _central_peak(table.accuracy(replicate_weights(30, seed)))
     return Scan(
         thresholds=grid,
         accuracy=accuracy,
@@ -188,12 +188,9 @@ def _test(
     )
 
 
-def _central_peak(ideal: Array, accuracy: Array) -> int | None:
-    """The inner maximum of the accuracy, if the ideal curve of all events shows it is no accident."""
+def _central_peak(ideal: Array) -> int | None:
+    """The inner maximum of the ideal curve of all events, if it is no accident."""
     curve = ideal[0]
     dips = np.maximum(np.minimum.accumulate(curve), np.minimum.accumulate(curve[::-1])[::-1])
     top = int(np.argmax(curve - dips))
-    if curve[top] - dips[top] < max(0.005, 4 * spread(ideal)[top]):
-        return None
-    left, right = curve[:top].argmin(), top + curve[top:].argmin()
-    return int(left + accuracy[left : right + 1].argmax())
+    return top if curve[top] - dips[top] > max(0.005, 4 * spread(ideal)[top]) else None

@@ -76,5 +76,5 @@ def run_controls(
         windows=Curve(np.array(medians), by_window[0], spread(by_window)),
         slope=Estimate(float(slopes[0]), float(spread(slopes))),
         follows_sample=bool(slopes[0] > FOLLOWING_SLOPE),
-        grids=Curve(sizes, *np.array([(e.value, e.error) for e in on_grids]).T),
+        grids=Curve(sizes.astype(float), *np.array([(e.value, e.error) for e in on_grids]).T),
     )

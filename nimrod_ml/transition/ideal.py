@@ -11,7 +11,7 @@ from nimrod_ml.transition.scores import learn_scores
 
 _MAX_CELLS = 512
 _COMMON = 50  # events: a row seen this often can vote alone
-_SCORE_CELLS = 48
+_MIN_POOLS, _POOL_EVENTS = 48, 500
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,12 @@ def voting_cells(sample: Sample) -> Cells:
         return Cells(np.arange(rows), exact=True)
     (scores,) = learn_scores(sample, ~IS_TEST_GROUP)
     score = scores.of(sample.rows)[:, scores.strongest]
-    edges = quantiles(score, sample.row_weight, np.linspace(0, 1, _SCORE_CELLS + 1)[1:-1])
+    pools = int(np.clip(sample.effective_events / _POOL_EVENTS, _MIN_POOLS, _MAX_CELLS))
+    edges = quantiles(score, sample.row_weight, np.linspace(0, 1, pools + 1)[1:-1])
     of_row = np.searchsorted(edges, score)
     common = np.flatnonzero(events >= _COMMON)
-    common = common[np.argsort(-events[common], kind="stable")[:_MAX_CELLS]]
-    of_row[common] = _SCORE_CELLS + np.arange(len(common))
+    common = common[np.argsort(-events[common], kind="stable")[: _MAX_CELLS // 2]]
+    of_row[common] = pools + np.arange(len(common))
     return Cells(of_row, exact=False)
 
 

@@ -8,7 +8,7 @@ from nimrod_ml.trees.columns import FLATTEN_ADVICE, Column, IndexedReader, Reade
 from nimrod_ml.trees.tables import TableReader
 
 _ENTRIES = 2000
-_MEMBERS = ("", "[][0]", "[][1]", "[][2]", ".fX", ".fY", ".fZ", ".fP.fX", ".fP.fY", ".fP.fZ")
+_MEMBERS = ("", "[][0]", "[][1]", "[][2]", "[0][]", "[1][]", "[2][]", ".fX", ".fY", ".fZ", ".fP.fX", ".fP.fY", ".fP.fZ")
 
 
 def first_entries(reader: Reader) -> dict[str, Column]:

@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import IO, Any
 
@@ -52,10 +53,22 @@ class TextTable:
         self.label = label
         stream.seek(0)
         head = stream.read(_HEAD_BYTES)
-        self._text = io.TextIOWrapper(stream, encoding_of(head, label), errors="replace")
-        self._text.seek(0)
-        lines = [line.rstrip("\n") for line in islice(self._text, 200)]
+        self._stream, self._encoding = stream, encoding_of(head, label)
+        with self._text() as text:
+            lines = [line.rstrip("\n") for line in islice(text, 200)]
         self._separator, self._header_line, self.headings = self._find_header(lines)
+
+    @contextmanager
+    def _text(self, skipped_lines: int = 0) -> Iterator[IO[str]]:
+        self._stream.seek(0)
+        text = io.TextIOWrapper(self._stream, self._encoding, errors="replace")
+        try:
+            for _ in range(skipped_lines):
+                text.readline()
+            yield text
+        finally:
+            if not text.closed:
+                text.detach()  # the stream is its opener's to close
 
     def _find_header(self, lines: list[str]) -> tuple[str, int, list[str]]:
         """The header is the nearest line of names above the first row of numbers."""
@@ -89,12 +102,9 @@ class TextTable:
 
         where = {name: find_column(name, self.headings, self.label) for name in names}
         width = len(self.headings)
-        self._text.seek(0)
-        for _ in range(self._header_line + 1):
-            self._text.readline()
         try:
-            with pd.read_csv(
-                self._text, sep=r"\s+" if self._separator == " " else self._separator, header=None,
+            with self._text(self._header_line + 1) as text, pd.read_csv(
+                text, sep=r"\s+" if self._separator == " " else self._separator, header=None,
                 names=range(width + 1), index_col=False, skipinitialspace=True, comment="#",
                 chunksize=_ROWS, low_memory=False,
             ) as frames:  # fmt: skip

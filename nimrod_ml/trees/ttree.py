@@ -151,16 +151,16 @@ class _Cursor:
     def _decode(self, index: int) -> Column:
         first, last = self._edges[index : index + 2]
         try:
-            basket = self._basket(index)
-            if basket.num_entries != last - first:
-                raise ValueError("its header does not match the tree's")
             if self._plain:
+                basket = self._basket(index)
+                if basket.num_entries != last - first:
+                    raise ValueError("its header does not match the tree's")
                 column = plain_column(basket, self._interpretation, self._fields)
                 if "[" not in self._name and column.values.ndim <= 1 + (column.offsets is None):
                     return column
                 array = column.to_awkward()
             else:
-                array = basket.array(self._interpretation)
+                array = self._branch.array(self._interpretation, first, last, array_cache=None)
         except OSError:
             raise
         except (NotImplementedError, uproot.interpretation.objects.CannotBeAwkward) as error:
