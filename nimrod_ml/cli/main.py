@@ -1,5 +1,7 @@
 """``nimrod-ml``. Each verb imports what it needs only when it runs."""
 
+import atexit
+import gc
 import os
 from importlib.metadata import files
 from pathlib import Path
@@ -20,6 +22,9 @@ class _Commands(click.Group):
 
         # Read at import: idle BLAS threads would spin on cores that belong to other jobs.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # Imports make millions of lasting objects; searching them for garbage costs up to a second.
+        gc.set_threshold(200_000, 20, 100)
+        atexit.register(gc.freeze)
         try:
             with showing_progress():
                 shown = super().invoke(ctx)

@@ -13,6 +13,7 @@ from nimrod_ml.core.records import Array
 AMU = 931.49410242
 ELECTRON_MASS = 0.51099895
 NEUTRON_MASS = 939.56542052
+MASS_COLUMNS = MAX_MASS_NUMBER + 1
 
 # How far outside the mass table a nuclide may lie and still be taken for a model's output.
 _MAX_UNBOUND_NUCLEONS = 12
@@ -46,7 +47,7 @@ def parse_nuclide(name: str) -> Nuclide:
 @cache
 def tabulated_masses() -> Array:
     """Nuclear masses indexed by [Z, A]; NaN where the evaluation has none."""
-    table = np.full((MAX_CHARGE + 1, MAX_MASS_NUMBER + 1), np.nan)
+    table = np.full((MAX_CHARGE + 1, MASS_COLUMNS), np.nan)
     for z in range(1, MAX_CHARGE + 1):
         # Total electron binding: Lunney, Pearson and Thibault's fit, as the AME quotes it.
         electrons = z * ELECTRON_MASS - (14.4381 * z**2.39 + 1.55468e-6 * z**5.35) * 1e-6
@@ -71,6 +72,12 @@ def masses() -> Array:
         grown[1:, 1:] = np.fmin(grown[1:, 1:], table[:-1, :-1] + known[1, 1])
         table = np.where(np.isnan(known), np.fmin(table, grown), known)
     return table
+
+
+@cache
+def flat_masses() -> Array:
+    """`masses` in single precision at [Z · MASS_COLUMNS + A], for loops that run in vectors."""
+    return masses().astype(np.float32).ravel()
 
 
 @cache

@@ -33,6 +33,8 @@ class Worker:
             EventSource(reaction, plan.config.folder, keep_neutrons)
             for reaction in plan.config.reactions
         ]
+        # Freeing one large block tells glibc to keep, not unmap, the buffers of every later chunk.
+        np.empty(30 * 2**20, np.uint8)
         self._row_makers: dict[tuple[int, str], RowMaker] = {}
 
     def run(self, task: Task) -> None:

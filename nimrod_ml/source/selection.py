@@ -10,7 +10,7 @@ from nimrod_ml.config.reduction import Source
 from nimrod_ml.core.compiled import compiled, inlined
 from nimrod_ml.core.draws import mix, uniform
 from nimrod_ml.core.kinematics import Beam
-from nimrod_ml.core.nuclides import masses
+from nimrod_ml.core.nuclides import MASS_COLUMNS, flat_masses, masses
 from nimrod_ml.core.particles import TAGGED, Particles
 from nimrod_ml.core.records import Array
 from nimrod_ml.source.fits import SourceFit
@@ -113,14 +113,41 @@ def fit_classes(particles: Particles, beam: Beam, settings: Source) -> Array:
 
 
 @compiled
+def _chances(
+    cut: float, shares: Array, first_table: Array, mass_table: Array, columns: Columns
+) -> Array:
+    """Each particle's chance of joining the source. `first_table` is that of its event's class."""
+    z, a, px, py, pz, _ = columns
+    rows, width = np.int32(shares.shape[2]), np.int32(shares.shape[3])
+    last_row, last_column, zero = np.float32(rows - 1), np.float32(width - 1), np.float32(0)
+    flat, species_of = shares.ravel(), SPECIES_OF.ravel()
+    chances, cell = np.empty(len(z), np.float32), np.empty(len(z), np.uint32)
+    # Look-ups and arithmetic are kept in separate loops, so that the arithmetic runs in vectors.
+    for i in range(len(z)):
+        chances[i] = mass_table[np.uint32(z[i] * MASS_COLUMNS + a[i])]
+        cell[i] = first_table[i] + species_of[np.uint32(min(z[i], MAX_LIGHT_CHARGE) * 5 + min(a[i], 4))]
+    for i in range(len(z)):
+        mass = chances[i]
+        steps = np.float32(1 / SHARE_STEP) / mass
+        row = min(max(pz[i] * steps + np.float32(SHARE_BACKWARD / SHARE_STEP), zero), last_row)
+        column = min(np.sqrt(px[i] * px[i] + py[i] * py[i]) * steps, last_column)
+        light = np.uint32(z[i] <= MAX_LIGHT_CHARGE)
+        cell[i] = ((cell[i] * rows + np.int32(row)) * width + np.int32(column)) * light
+        chances[i] = _faster_than(cut, mass, px[i], py[i], pz[i]) & (light == 0)
+    for i in range(len(z)):
+        chances[i] += flat[cell[i]] * (cell[i] != 0)
+    return chances
+
+
+@compiled
 def _select(
-    rules: _Rules, shares: Array, mass_table: Array, offsets: Array, columns: Columns,
+    rules: _Rules, chances: Array, mass_table: Array, offsets: Array, columns: Columns,
     event_keys: Array, survey: tuple[Array, Array, Array], out: Columns,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """Copy each selected source to `out`. Returns outcomes, offsets, and sums (px, py, pz, E)."""
     z, a, px, py, pz, flags = columns
     out_z, out_a, out_px, out_py, out_pz, out_flags = out
-    event_class, fusion_like, possible = survey
+    _, fusion_like, possible = survey
     events = len(offsets) - 1
     outcome = np.full(events, _OTHER_CHARGE, np.uint8)
     out_offsets, totals = np.zeros(events + 1, np.int64), np.empty((events, 4))
@@ -131,18 +158,7 @@ def _select(
             continue
         begin, size, charge = np.uint64(offsets[event]), np.uint64(0), 0
         for i in range(begin, np.uint64(offsets[event + 1])):
-            mass = mass_table[z[i], a[i]]
-            if rules.method == _THREE_SOURCE and z[i] <= MAX_LIGHT_CHARGE:
-                steps = 1 / (mass * SHARE_STEP)
-                row = min(max(pz[i] * steps + SHARE_BACKWARD / SHARE_STEP, 0), shares.shape[2] - 1)
-                column = min(np.sqrt(px[i] ** 2 + py[i] ** 2) * steps, shares.shape[3] - 1)
-                species = SPECIES_OF[z[i], min(a[i], 4)]
-                share = shares[event_class[event], species, np.uint32(row), np.uint32(column)]
-                joins = uniform(mix(event_keys[event], i - begin)) < share
-            elif rules.method >= _ALL:
-                joins = rules.method == _ALL or flags[i] & TAGGED != 0
-            else:
-                joins = _faster_than(rules.cut, mass, px[i], py[i], pz[i])
+            joins = uniform(mix(event_keys[event], i - begin)) < chances[i]
             members[size] = i
             size += np.uint64(joins)
             charge += z[i] * joins
@@ -200,12 +216,23 @@ class Selector:
                     fit.sources, mass, beam.velocity, along[:, None], across
                 )
 
+    def _chances(self, particles: Particles, event_class: Array) -> Array:
+        method, (*_, px, py, pz, flags) = self.rules.method, particles.columns
+        if method in (_ALL, _TAG):
+            return np.asarray((flags & TAGGED != 0) | (method == _ALL), np.float32)
+        if method == _RAPIDITY:
+            return np.asarray(_faster_than(self.rules.cut, particles.mass, px, py, pz), np.float32)
+        first_table = np.zeros(len(flags), np.int8)
+        if len(self.shares) > 1:
+            first_table = np.repeat(event_class * np.int8(len(SPECIES)), np.diff(particles.offsets))
+        return _chances(self.rules.cut, self.shares, first_table, flat_masses(), particles.columns)
+
     def select(self, particles: Particles, usable: Array, event_keys: Array) -> Selection:
         """Rebuild each event's source. `event_keys` seed the draws for its light particles."""
         survey = _surveyed(particles, self.rules, self.rules.cut, self._settings)
         out = tuple(np.empty_like(column) for column in particles.columns)
         outcome, offsets, totals = _select(
-            self.rules, self.shares, masses(), particles.offsets, particles.columns,
+            self.rules, self._chances(particles, survey[0]), masses(), particles.offsets, particles.columns,
             event_keys, survey, out,  # type: ignore[arg-type]
         )  # fmt: skip
         events = np.flatnonzero(outcome == _SELECTED)

@@ -128,9 +128,11 @@ class IndexedReader(Reader):
         if start >= stop:
             return
         owners = {name: self._owner(name) for name in names}
-        step = 4096
+        step, clusters = 4096, self.cluster_starts()
         while start < stop:
-            end = min(stop, start + step)
+            # Ending where a cluster does saves joining two baskets.
+            boundary = int(clusters[np.searchsorted(clusters, start + 1.25 * step) - 1])
+            end = min(stop, boundary if boundary > start else start + step)
             columns = {n: owner.column(own, start, end) for n, (owner, own) in owners.items()}
             yield start, columns
             # Chunks of a steady number of particles keep memory flat at any multiplicity.

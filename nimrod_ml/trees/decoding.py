@@ -1,99 +1,98 @@
-"""The loop that turns stored values into checked laboratory momenta."""
+"""From stored values to checked laboratory momenta.
+
+The two loops here have no branches on the data, so that they compile to vector instructions.
+"""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from nimrod_ml.config.reading import Reaction
 from nimrod_ml.core.compiled import compiled
+from nimrod_ml.core.kinematics import LIGHT_SPEED_CM_PER_NS
 from nimrod_ml.core.limits import MAX_CHARGE, MAX_MASS_NUMBER
+from nimrod_ml.core.nuclides import MASS_COLUMNS
 from nimrod_ml.core.particles import MASS_MEASURED
 from nimrod_ml.core.records import Array
 
-MOMENTUM, VELOCITY, ENERGY = 0, 1, 2
-REJECTED = 4  # a flag beside those of core.particles: the particle fails `good`
-
-# What became of an event.
-USABLE, CUT, BAD_NUCLIDE, BAD_MOTION, TOO_ENERGETIC, BAD_EVENT_VALUE, WEIGHTLESS = range(7)
-
-
-class Decoding(NamedTuple):
-    """How to read the three kinematic columns."""
-
-    form: int
-    scale: float  # to MeV/c, c or MeV
-    per_nucleon: bool
-    axis: int  # which stored component lies along the beam
-    sign: float
-    rapidity: float  # of the stored frame in the laboratory
-    keep_neutrons: bool
-    assume_masses: bool  # A <= 0 means "not measured"
-    max_kinetic: float  # MeV
+# Flags beside those of core.particles. A particle with any of them does not count.
+IGNORED, BAD_NUCLIDE, BAD_MOTION, TOO_ENERGETIC = 4, 8, 16, 32
+FAULTS = {
+    BAD_NUCLIDE: "no such nuclide exists",
+    BAD_MOTION: "a value is missing, negative, out of range or faster than light",
+    TOO_ENERGETIC: "that is far more energy than the reaction has",
+}
+_SCALES = {
+    "MeV": 1.0, "GeV": 1000.0, "c": 1.0,
+    "cm": 1 / LIGHT_SPEED_CM_PER_NS, "mm": 0.1 / LIGHT_SPEED_CM_PER_NS,
+}  # fmt: skip
+_SPEED_UNIT = 1e-8  # whole numbers of it can be maximised in vectors, and floats cannot
 
 
 @compiled
-def decode(
-    how: Decoding, mass_table: Array, assumed: Array, offsets: Array, status: Array,
-    stored: tuple[Array, Array, Array, Array, Array], flags: Array, direction: Array,
-    out_offsets: Array, out: tuple[Array, Array, Array, Array, Array, Array],
-) -> tuple[int, float, float]:  # fmt: skip
-    """Fill `out` with the particles that count, and mark events with an impossible one.
+def identify(
+    charges: Array, mass_numbers: Array, flags: Array, keep_neutrons: bool, mass_table: Array
+) -> tuple[Array, Array, Array]:
+    """Give Z, A and the mass, and flag gammas, unwanted neutrons and what is out of range."""
+    z, a = np.empty(len(flags), np.uint8), np.empty(len(flags), np.uint16)
+    mass = np.empty(len(flags), np.float32)
+    zero, half, tolerance = np.float32(0), np.float32(0.5), np.float32(0.01)
+    for i in range(len(flags)):
+        charge, number, flag = charges[i], mass_numbers[i], flags[i]
+        in_range = (charge >= 0) & (charge <= MAX_CHARGE) & (number >= 0) & (number <= MAX_MASS_NUMBER)
+        whole_z = np.floor((charge if in_range else zero) + half)
+        whole_a = np.floor((number if in_range else zero) + half)
+        # A mass that was only estimated may be stored as a fraction.
+        whole = (abs(number - whole_a) < tolerance) | (flag & MASS_MEASURED == 0)
+        sound = in_range & whole & (abs(charge - whole_z) < tolerance)
+        ignored = (charge == 0) & ((number == 0) | (not keep_neutrons))
+        flags[i] = flag | ignored * IGNORED | (not sound) * BAD_NUCLIDE
+        z[i], a[i] = np.int32(whole_z), np.int32(whole_a)
+    for i in range(len(flags)):
+        mass[i] = mass_table[np.uint32(z[i] * MASS_COLUMNS + a[i])]
+    return z, a, mass
 
-    Returns the index of the first impossible particle or -1, and the largest (p/m)² among all
-    particles and among those of A >= 4.
+
+def laboratory_momenta(reaction: Reaction, stored: list[Array], a: Array, mass: Array) -> list[Array]:
+    """px, py and pz in MeV/c, with the beam along z.
+
+    `stored` holds three components, or the energy and then three direction cosines.
     """
-    charges, mass_numbers, first, second, third = stored
-    out_z, out_a, out_x, out_y, out_pz, out_flags = out
-    cosh, sinh = math.cosh(how.rapidity), math.sinh(how.rapidity)
-    n, culprit, fastest, fastest_cluster = np.uint64(0), -1, 0.0, 0.0
-    for event in range(len(status)):
-        begin, top, top_cluster = n, 0.0, 0.0
-        stop = offsets[event + 1] if status[event] == USABLE else offsets[event]
-        for i in range(np.uint64(offsets[event]), np.uint64(stop)):
-            flag, charge, number = flags[i], charges[i], mass_numbers[i]
-            if flag & REJECTED or (charge == 0 and (number == 0 or not how.keep_neutrons)):
-                continue
-            fault = BAD_NUCLIDE
-            if 0 <= charge <= MAX_CHARGE and number <= MAX_MASS_NUMBER:
-                z, a = np.uint32(charge + 0.5), np.uint32(max(number, 0) + 0.5)
-                if a == 0 and (how.assume_masses or not flag & MASS_MEASURED):
-                    a, flag = np.uint32(assumed[z]), flag & ~np.uint8(MASS_MEASURED)
-                    number = a
-                mass = mass_table[z, a]
-                # A mass that was only estimated may be stored as a fraction.
-                whole = abs(number - a) < 0.01 or not flag & MASS_MEASURED
-                if mass > 0 and abs(charge - z) < 0.01 and whole:
-                    fault = USABLE
-            if fault == USABLE:
-                scale = how.scale * a if how.per_nucleon else how.scale
-                x, y, along = first[i] * scale, second[i] * scale, third[i] * scale
-                if how.form == VELOCITY:
-                    factor = mass / np.sqrt(1 - x * x - y * y - along * along)
-                    x, y, along = x * factor, y * factor, along * factor
-                elif how.form == ENERGY:
-                    size = np.sqrt(x) * np.sqrt(x + 2 * mass)
-                    x, y = size * direction[0, i], size * direction[1, i]
-                    along = size * direction[2, i]
-                if how.axis == 0:
-                    x, y, along = y, along, x
-                elif how.axis == 1:
-                    x, y, along = along, x, y
-                y, along = y * how.sign, along * how.sign
-                if sinh != 0:
-                    energy = np.sqrt(mass * mass + x * x + y * y + along * along)
-                    along = cosh * along + sinh * energy
-                squared = x * x + y * y + along * along
-                if not squared <= how.max_kinetic * (how.max_kinetic + 2 * mass):
-                    fault = TOO_ENERGETIC if squared < math.inf else BAD_MOTION
-            if fault != USABLE:
-                status[event], n, top, top_cluster = fault, begin, 0.0, 0.0
-                culprit = np.int64(i) if culprit < 0 else culprit  # type: ignore[assignment]
-                break
-            speed = squared / (mass * mass)
-            top, top_cluster = max(top, speed), max(top_cluster, speed * (a >= 4))
-            out_z[n], out_a[n], out_flags[n] = z, a, flag
-            out_x[n], out_y[n], out_pz[n] = x, y, along
-            n += np.uint64(1)
-        out_offsets[event + 1] = n
-        fastest, fastest_cluster = max(fastest, top), max(fastest_cluster, top_cluster)
-    return culprit, fastest, fastest_cluster
+    units, form, beam = reaction.units, reaction.kinematics[0], reaction.beam
+    unit = str({"px": units.momentum, "vx": units.velocity, "energy": units.energy}[form])
+    scale = _SCALES[unit.partition("/")[0]] * (a if unit.endswith("/u") else 1)
+    if form == "energy":
+        kinetic, *stored = stored
+        kinetic = kinetic.astype(float) * scale
+        scale = np.sqrt(kinetic) * np.sqrt(kinetic + 2 * mass)
+    elif form == "vx":
+        scale = scale * mass / np.sqrt(1 - scale**2 * sum(v.astype(float) ** 2 for v in stored))
+    momenta = stored if unit == "MeV/c" else [component * scale for component in stored]
+    axis = "xyz".index(units.beam_axis[-1])
+    px, py, pz = (momenta[(axis + step) % 3] for step in (1, 2, 0))
+    if units.beam_axis.startswith("-"):
+        py, pz = -py, -pz
+    if beam and units.frame != "lab":
+        rapidity = beam.centre_of_mass_rapidity if units.frame == "cm" else beam.rapidity
+        energy = np.sqrt(mass.astype(float) ** 2 + px**2 + py**2 + pz**2)
+        pz = math.cosh(rapidity) * pz + math.sinh(rapidity) * energy
+    return [np.ascontiguousarray(component, np.float32) for component in (px, py, pz)]
+
+
+@compiled
+def check_motion(
+    mass: Array, px: Array, py: Array, pz: Array, flags: Array, max_kinetic: float
+) -> tuple[float, float]:
+    """Flag what cannot be. Gives the largest p/m among the rest, and among their clusters."""
+    limit, cluster_mass = np.float32(max_kinetic), np.float32(3000)
+    fastest = fastest_cluster = np.int32(0)
+    for i in range(len(flags)):
+        squared, own = px[i] * px[i] + py[i] * py[i] + pz[i] * pz[i], mass[i]
+        flag = flags[i] | (not own > 0) * BAD_NUCLIDE | (not squared < np.inf) * BAD_MOTION
+        flag |= (squared > limit * (limit + own + own)) * TOO_ENERGETIC
+        flags[i] = flag
+        speed = min(np.sqrt(squared) / own, np.float32(20)) if flag < IGNORED else np.float32(0)
+        steps = np.int32(speed * np.float32(1 / _SPEED_UNIT))
+        fastest = max(fastest, steps)
+        fastest_cluster = max(fastest_cluster, steps if own > cluster_mass else np.int32(0))
+    return float(fastest * _SPEED_UNIT), float(fastest_cluster * _SPEED_UNIT)

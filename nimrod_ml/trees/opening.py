@@ -9,11 +9,12 @@ import uproot
 from nimrod_ml.errors import InputError, suggestion
 from nimrod_ml.trees.arrays import ArrayReader, RNTupleReader
 from nimrod_ml.trees.columns import IndexedReader, Reader
+from nimrod_ml.trees.compression import use_fast_decompression
 from nimrod_ml.trees.inputs import PARQUET_MAGIC, ROOT_MAGIC, Location, opened
 from nimrod_ml.trees.tables import flat_tree, parquet_table, text_table
 from nimrod_ml.trees.ttree import TTreeReader
 
-uproot.compression._DecompressZLIB.library = "deflate"  # libdeflate, far faster than zlib
+use_fast_decompression()
 
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 

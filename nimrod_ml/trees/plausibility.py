@@ -43,7 +43,7 @@ def check_units(label: str, reaction: Reaction, tally: Tally, needs_beam: bool) 
     beam = reaction.beam_energy or 0.0
     floors = {"speed": max(1.0, min(5.0, beam / 10)), "cluster_speed": needs_beam * beam / 4}
     for name, floor in floors.items():
-        fastest = AMU * (math.sqrt(1 + extremes.get(name, 0)) - 1)
+        fastest = AMU * (math.hypot(1, extremes.get(name, 0)) - 1)
         if 0 < fastest < floor:
             what = "particle" if name == "speed" else "cluster (A ≥ 4)"
             raise ConfigError(

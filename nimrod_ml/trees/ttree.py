@@ -90,7 +90,8 @@ class TTreeReader(IndexedReader):
         return self._find(name) is not None
 
     def cluster_starts(self) -> Array:
-        largest = max((b for b, _ in self._targets.values()), key=lambda b: b.member("fZipBytes"))
+        branches = [branch for branch, _ in self._targets.values()]
+        largest = max(branches, key=lambda branch: branch.member("fZipBytes"))
         return np.array(largest.entry_offsets)
 
     def column(self, name: str, start: int, stop: int) -> Column:

@@ -10,6 +10,7 @@ import uproot
 
 from nimrod_ml.core.files import replacing
 from nimrod_ml.core.records import Array
+from nimrod_ml.trees.compression import fast_zstd
 
 
 @contextmanager
@@ -17,7 +18,7 @@ def new_root_file(path: Path) -> Iterator[Any]:
     """A writable ROOT file that appears at `path` only once it is complete."""
     # An open file keeps uproot from reading colons or brackets in the path as syntax.
     with replacing(path) as scratch, scratch.open("w+b") as stream:
-        yield uproot.recreate(stream, compression=uproot.ZSTD(1))
+        yield uproot.recreate(stream, compression=fast_zstd())
 
 
 @contextmanager
@@ -62,4 +63,10 @@ class TreeWriter:
                 self._name, types, counter_name=lambda _: "mult", field_name=lambda _, inner: inner,
                 initial_basket_capacity=64,
             )  # fmt: skip
+            # Momenta are noise to a compressor: it would save a tenth of their size.
+            codec = self._tree.compression
+            self._tree.compression = {
+                name: None if name in ("px", "py", "pz", "beta") else codec
+                for name in (*per_event, *(("mult", *per_particle) if per_particle else ()))
+            }
         self._tree.extend(data)
