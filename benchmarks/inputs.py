@@ -39,7 +39,9 @@ class Inputs:
         source = self.simulated(2_000_000)
 
         def make(path):
-            call = f'{HERE}/rewrite.C("{source}", "{path}", {events}, {compression}, {basket_events})'
+            call = (
+                f'{HERE}/rewrite.C("{source}", "{path}", {events}, {compression}, {basket_events})'
+            )
             subprocess.run(["root", "-l", "-b", "-q", call], check=True, capture_output=True)
 
         return self._made(f"root-{events}-{compression}-{basket_events}.root", make)
@@ -60,8 +62,13 @@ class Inputs:
         def make(path):
             events = self.paper_arrays()
             if kind == "fixed.root":
-                slots = {n: ak.fill_none(ak.pad_none(events[n], 32, clip=True), 0) for n in BRANCHES}
-                columns = {n: slots[n].to_numpy().astype(ak.flatten(events[n]).to_numpy().dtype) for n in slots}
+                slots = {
+                    n: ak.fill_none(ak.pad_none(events[n], 32, clip=True), 0) for n in BRANCHES
+                }
+                columns = {
+                    n: slots[n].to_numpy().astype(ak.flatten(events[n]).to_numpy().dtype)
+                    for n in slots
+                }
                 with uproot.recreate(path, compression=uproot.ZSTD(1)) as file:
                     file.mktree("events", columns | {"mult": ak.num(events.Z).to_numpy()})
             elif kind == "rntuple.root":

@@ -1,4 +1,4 @@
-"""What nimrod-ml is timed against. Each runs in a process of its own: python peers.py NAME ARGUMENTS."""
+"""What nimrod-ml is timed against. Each runs in its own process: peers.py NAME ARGUMENTS."""
 
 import json
 import struct
@@ -16,7 +16,9 @@ def uproot_read(path, threads):
     import uproot
 
     pool = ThreadPoolExecutor(int(threads))
-    tree = uproot.open(path, array_cache=None, decompression_executor=pool, interpretation_executor=pool)["events"]
+    tree = uproot.open(
+        path, array_cache=None, decompression_executor=pool, interpretation_executor=pool
+    )["events"]
     for _ in tree.iterate(["Z", "A", "px", "py", "pz"], step_size=500_000):
         pass
 
@@ -34,12 +36,21 @@ def rdataframe_tables(out, path):
     selector = selection.Selector(config.reactions[0].beam, config.source, reduction.fits)
     rules, shares = selector.rules, selector.shares[0]
     numbers = (
-        rules.cut, rules.target_like, rules.fused, rules.projectile_like,
-        selection.SHARE_STEP, selection.SHARE_BACKWARD, *shares.shape[1:],
-        27, 1.5 * reduction.neutron_temperature[0, 0], *unseen_particles(reduction.fits, Nuclide(12, 27)),
-    )  # fmt: skip
+        rules.cut,
+        rules.target_like,
+        rules.fused,
+        rules.projectile_like,
+        selection.SHARE_STEP,
+        selection.SHARE_BACKWARD,
+        *shares.shape[1:],
+        27,
+        1.5 * reduction.neutron_temperature[0, 0],
+        *unseen_particles(reduction.fits, Nuclide(12, 27)),
+    )
     key = int(keys(config.seed, Purpose.ASSIGNMENT, 0)[0])
-    Path(path).write_bytes(struct.pack("=Q12d", key, *numbers) + masses().tobytes() + shares.tobytes())
+    Path(path).write_bytes(
+        struct.pack("=Q12d", key, *numbers) + masses().tobytes() + shares.tobytes()
+    )
 
 
 def _scan_problem(out):
@@ -52,12 +63,16 @@ def _scan_problem(out):
     from nimrod_ml.transition.sample import make_sample
 
     start_tensorflow(None)
-    events = uproot.open(f"{out}/events.root")["events"].arrays(["zm", "ex_per_a"], entry_stop=PAPER_SIZE, library="np")
+    events = uproot.open(f"{out}/events.root")["events"].arrays(
+        ["zm", "ex_per_a"], entry_stop=PAPER_SIZE, library="np"
+    )
     zm, ex = events["zm"], events["ex_per_a"]
     sample = make_sample(zm, ex, None, None, None, 0)
     grid, cells, test = threshold_grid(sample, THRESHOLDS), voting_cells(sample), sample.is_test
     labels = ex[:, None] >= grid
-    ideal = (CountTable(sample, cells, grid).votes()[cells.of_row[sample.row]] == labels)[test].mean(axis=0)
+    ideal = (CountTable(sample, cells, grid).votes()[cells.of_row[sample.row]] == labels)[
+        test
+    ].mean(axis=0)
     return zm, ex, labels, test, ideal
 
 
@@ -83,14 +98,23 @@ def _fit_until_close(model, x, labels, test, ideal):
             self.gap = (ideal - ((model(x[test]).numpy() > 0) == labels[test]).mean(axis=0)).max()
             model.stop_training = self.gap <= ALLOWED_GAP
 
-    model.compile(keras.optimizers.legacy.Adam(0.01), keras.losses.BinaryCrossentropy(from_logits=True))
+    model.compile(
+        keras.optimizers.legacy.Adam(0.01), keras.losses.BinaryCrossentropy(from_logits=True)
+    )
     stop = StopWhenClose()
-    model.fit(x[~test], labels[~test].astype("f4"), batch_size=512, epochs=100, verbose=0, callbacks=[stop])
+    model.fit(
+        x[~test],
+        labels[~test].astype("f4"),
+        batch_size=512,
+        epochs=100,
+        verbose=0,
+        callbacks=[stop],
+    )
     return stop.gap
 
 
 def keras_scan(out, network):
-    """One DenseFlipout model for each threshold, or one plain network with a head for each."""
+    """A DenseFlipout model per threshold; one with a head for each; or that with plain layers."""
     zm, _, labels, test, ideal = _scan_problem(out)
     import tensorflow_probability as tfp
     import tf_keras as keras
@@ -105,7 +129,7 @@ def keras_scan(out, network):
     flipout(1)  # its imports are not the peer's work
     started = time.perf_counter()
     x = ((zm - zm.mean(axis=0)) / zm.std(axis=0)).astype("f4")
-    layer = flipout if network == "separate" else keras.layers.Dense
+    layer = keras.layers.Dense if network == "plain" else flipout
     parts = [[i] for i in range(THRESHOLDS)] if network == "separate" else [list(range(THRESHOLDS))]
     gaps = []
     for own in parts:

@@ -47,9 +47,13 @@ def timed(*command, fresh=None, repeats=3, cores=None):
             shutil.rmtree(fresh, ignore_errors=True)
         started = time.perf_counter()
         done = subprocess.run(
-            [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)], capture_output=True, text=True, check=False,
-            preexec_fn=cores and (lambda: os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])),
-        )  # fmt: skip
+            [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)],
+            capture_output=True,
+            text=True,
+            check=False,
+            preexec_fn=cores
+            and (lambda: os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])),
+        )
         if done.returncode:
             sys.exit(f"{shlex.join(map(str, command))} failed:\n{done.stderr}")
         output, _, peak = done.stdout.rstrip().rpartition("\n")
@@ -72,7 +76,9 @@ def versus(work, ours, name, theirs):
 
 
 def our(verb, config, out, *options, **how):
-    return timed(*CLI, verb, config, "--out", out, *options, fresh=None if verb == "analyse" else out, **how)
+    return timed(
+        *CLI, verb, config, "--out", out, *options, fresh=None if verb == "analyse" else out, **how
+    )
 
 
 def compile_rdataframe(scratch):
@@ -80,7 +86,18 @@ def compile_rdataframe(scratch):
         return subprocess.check_output(["root-config", *options], text=True).split()
 
     program, source = scratch / "rdataframe_reduce", HERE.parent / "macros" / "rdataframe_reduce.C"
-    flags = ["-O3", "-march=native", "-DSTANDALONE", "-x", "c++", source, "-x", "none", "-o", program]
+    flags = [
+        "-O3",
+        "-march=native",
+        "-DSTANDALONE",
+        "-x",
+        "c++",
+        source,
+        "-x",
+        "none",
+        "-o",
+        program,
+    ]
     subprocess.run([*root_config("--cxx"), *flags, *root_config("--cflags", "--libs")], check=True)
     return program
 
@@ -89,7 +106,10 @@ def require_same_events(ours, theirs):
     import numpy as np
     import uproot
 
-    first, second = (uproot.open(path)["events"].arrays(["entry", "ex_per_a"], library="np") for path in (ours, theirs))
+    first, second = (
+        uproot.open(path)["events"].arrays(["entry", "ex_per_a"], library="np")
+        for path in (ours, theirs)
+    )
     common, i, j = np.intersect1d(first["entry"], second["entry"], return_indices=True)
     differing = len(first["entry"]) + len(second["entry"]) - 2 * len(common)
     differing += (np.abs(first["ex_per_a"][i] - second["ex_per_a"][j]) > 1e-4).sum()
@@ -100,7 +120,10 @@ def require_same_events(ours, theirs):
 def reduce(inputs, out):
     table("Work", "nimrod-ml", "Peer", "Peer's time", "Peer / ours")
     program, tables, theirs = compile_rdataframe(inputs.scratch), out / "tables", out / "peer.root"
-    for title, compression, basket in (("ZSTD, 100,000-event", 505, 100_000), ("ZLIB, 2,000-event", 101, 2000)):
+    for title, compression, basket in (
+        ("ZSTD, 100,000-event", 505, 100_000),
+        ("ZLIB, 2,000-event", 101, 2000),
+    ):
         path = inputs.written_by_root(20_000_000, compression, basket)
         config, work = inputs.config("large", path), f"`reduce`, 20 million events, {title} baskets"
         ours = our("reduce", config, out, "--threads", 2)
@@ -111,7 +134,9 @@ def reduce(inputs, out):
             versus("the same", ours, "uproot, only reading", timed(*PEER, "uproot_read", path, 2))
             versus("the same", ours, "itself on one core", our("reduce", config, out, cores=1))
             small = inputs.config("small", inputs.written_by_root(2_000_000, compression, basket))
-            versus("the same", ours, "itself on 2 million", our("reduce", small, out, "--threads", 2))
+            versus(
+                "the same", ours, "itself on 2 million", our("reduce", small, out, "--threads", 2)
+            )
 
 
 def paper_config(inputs):
@@ -121,28 +146,59 @@ def paper_config(inputs):
 
 
 def scan(inputs, out):
-    table("Scan of 40,081 events", "nimrod-ml", "Keras", "Keras / ours", "Largest gaps to the ideal")
+    table(
+        "Scan of 40,081 events", "nimrod-ml", "Keras", "Keras / ours", "Largest gaps to the ideal"
+    )
     our("reduce", paper_config(inputs), out, repeats=1)
-    for network, title, repeats in (("separate", "40 networks; 40 `DenseFlipout` models", 1), ("shared", "shared trunk; multi-task network", 3)):
+    for network, peer, title, repeats in (
+        ("separate", "separate", "40 networks; 40 `DenseFlipout` models", 1),
+        ("shared", "shared", "shared trunk; multi-task `DenseFlipout` network", 3),
+        ("shared", "plain", "shared trunk; multi-task network that is not Bayesian", 3),
+    ):
         ours, theirs = (
-            min((json.loads(timed(*PEER, who, out, network, repeats=1).output) for _ in range(n)), key=lambda r: r["seconds"])
-            for who, n in (("our_scan", 3), ("keras_scan", repeats))
+            min(
+                (json.loads(timed(*PEER, who, out, kind, repeats=1).output) for _ in range(n)),
+                key=lambda r: r["seconds"],
+            )
+            for who, kind, n in (("our_scan", network, 3), ("keras_scan", peer, repeats))
         )
         gaps = f"{100 * ours['gap']:.1f} and {100 * theirs['gap']:.1f} points"
-        row(title, f"{ours['seconds']:.2f} s", f"{theirs['seconds']:.2f} s", f"{theirs['seconds'] / ours['seconds']:.1f}", gaps)
+        row(
+            title,
+            f"{ours['seconds']:.2f} s",
+            f"{theirs['seconds']:.2f} s",
+            f"{theirs['seconds'] / ours['seconds']:.1f}",
+            gaps,
+        )
 
 
 def analyse(inputs, out):
     table("Work", "nimrod-ml", "Against", "Its time", "Ours / that")
-    imports = timed(sys.executable, "-c", "import tensorflow, tensorflow_probability as p; p.distributions.Normal")
+    imports = timed(
+        sys.executable,
+        "-c",
+        "import tensorflow, tensorflow_probability as p; p.distributions.Normal",
+    )
     whole = our("run", paper_config(inputs), out, repeats=2)
-    row("`run`, paper size", whole, "importing TensorFlow and TFP", imports, f"{whole.seconds / imports.seconds:.2f}")
+    row(
+        "`run`, paper size",
+        whole,
+        "importing TensorFlow and TFP",
+        imports,
+        f"{whole.seconds / imports.seconds:.2f}",
+    )
     times = []
     for events in (4_000_000, 40_000):
         config = inputs.config("lone", inputs.lone_source(events), **TAGGED)
         our("reduce", config, out, repeats=1)
         times.append(our("analyse", config, out, repeats=2))
-    row("`analyse`, 4 million selected events", times[0], "itself on 40,000", times[1], f"{times[0].seconds / times[1].seconds:.2f}")
+    row(
+        "`analyse`, 4 million selected events",
+        times[0],
+        "itself on 40,000",
+        times[1],
+        f"{times[0].seconds / times[1].seconds:.2f}",
+    )
 
 
 def commands(inputs, out):
@@ -150,28 +206,49 @@ def commands(inputs, out):
     config, other = paper_config(inputs), out.with_name("other")
     row("`--help`", timed(*CLI, "--help"))
     row("`init`", timed(*CLI, "init", inputs.simulated(2_000_000)))
-    row("`simulate`, 350,000 events", timed(*CLI, "simulate", "--events", 350_000, "--out", other / "s.root", fresh=other))
+    row(
+        "`simulate`, 350,000 events",
+        timed(*CLI, "simulate", "--events", 350_000, "--out", other / "s.root", fresh=other),
+    )
     row("`demo`", timed(*CLI, "demo", "--out", other, fresh=other, repeats=1))
     row("`reduce`", our("reduce", config, out))
     row("`analyse`", our("analyse", config, out, repeats=1))
     for verb, *arguments in (
-        ("systematics", config, "--out", out), ("plot", out), ("apply", other, out), ("hepdata", out),
+        ("systematics", config, "--out", out),
+        ("plot", out),
+        ("apply", other, out),
+        ("hepdata", out),
         ("compare", out, other, "--out", other / "compared"),
-    ):  # fmt: skip
+    ):
         row(f"`{verb}`", timed(*CLI, verb, *arguments, repeats=1))
-    load = f"import nimrod_ml, uproot; e = uproot.open('{out}/events.root:events').arrays(['zm', 'ex_per_a'], library='np')"
+    load = f"import nimrod_ml, uproot; tree = uproot.open('{out}/events.root:events')"
+    load += "; e = tree.arrays(['zm', 'ex_per_a'], library='np')"
     for function in ("locate_transition", "confusion_scan"):
-        row(f"`{function}`", timed(sys.executable, "-c", f"{load}; nimrod_ml.{function}(e['zm'], e['ex_per_a'])", repeats=2))
+        row(
+            f"`{function}`",
+            timed(
+                sys.executable,
+                "-c",
+                f"{load}; nimrod_ml.{function}(e['zm'], e['ex_per_a'])",
+                repeats=2,
+            ),
+        )
     many = inputs.config("many", inputs.many_files(10_000))
-    row("`batch plan`, 10,000 files", timed(*CLI, "batch", "plan", many, "--out", out, "--tasks", 100, fresh=out))
+    row(
+        "`batch plan`, 10,000 files",
+        timed(*CLI, "batch", "plan", many, "--out", out, "--tasks", 100, fresh=out),
+    )
     row("`batch status`, 10,000 files", timed(*CLI, "batch", "status", out))
 
 
 def as_batch_jobs(config, out, last):
     nimrod = shlex.join(CLI) + " batch"
     script = f"""set -e; {nimrod} plan {config} --out {out} --tasks 2
-        tasks() {{ sed -n 's/^\\([0-9]*\\) [0-9a-f]*$/\\1/p' {out}/batch/$1.sub | xargs -P2 -n1 {nimrod} task {out} $1; }}
-        tasks spectra; {nimrod} merge {out} --fits; tasks reduce; {nimrod} merge {out}; {last and f"{nimrod} analyse {out}"}"""
+        tasks() {{
+            grep -o '^[0-9][0-9]*' {out}/batch/$1.sub | xargs -P2 -n1 {nimrod} task {out} $1
+        }}
+        tasks spectra; {nimrod} merge {out} --fits; tasks reduce; {nimrod} merge {out}
+        {last and f"{nimrod} analyse {out}"}"""
     return timed("sh", "-c", script, fresh=out, repeats=1)
 
 
@@ -180,23 +257,41 @@ def variations(inputs, out, gold):
     paper = paper_config(inputs)
 
     def both(title, config, *options, **how):
-        row(title, our("reduce", config, out, *options, **how), our("run", config, out, *options, repeats=1, **how))
+        row(
+            title,
+            our("reduce", config, out, *options, **how),
+            our("run", config, out, *options, repeats=1, **how),
+        )
 
     both("as it is, from the command line", paper)
-    calls = (f"import nimrod_ml; nimrod_ml.{name}('{paper}', '{out}')" for name in ("reduce", "run"))
+    calls = (
+        f"import nimrod_ml; nimrod_ml.{name}('{paper}', '{out}')" for name in ("reduce", "run")
+    )
     row("from Python", *(timed(sys.executable, "-c", call, fresh=out, repeats=2) for call in calls))
-    row("as batch jobs, two at a time", as_batch_jobs(paper, out, ""), as_batch_jobs(paper, out, "analyse"))
+    row(
+        "as batch jobs, two at a time",
+        as_batch_jobs(paper, out, ""),
+        as_batch_jobs(paper, out, "analyse"),
+    )
     both("one core", paper, cores=1)
     both("method `rapidity`", paper, "--set", "source.method=rapidity")
-    both("4 million events, all selected", inputs.config("lone", inputs.lone_source(4_000_000), **TAGGED))
+    both(
+        "4 million events, all selected",
+        inputs.config("lone", inputs.lone_source(4_000_000), **TAGGED),
+    )
     if gold.exists():
         extra = '[source]\nmethod = "all"\ncharge = 79'
-        both("Z = 79, 10,000 events", inputs.config("gold", gold, extra, reaction='projectile = "197Au"'))
+        both(
+            "Z = 79, 10,000 events",
+            inputs.config("gold", gold, extra, reaction='projectile = "197Au"'),
+        )
     both("1,000 small files", inputs.config("many", inputs.many_files(1000)))
     for title, kind, branches in (
-        ("fixed-size arrays", "fixed.root", 'count = "mult"'), ("RNTuple", "rntuple.root", ""),
-        ("Parquet", "table.parquet", 'event = "event"'), ("CSV", "table.csv", 'event = "event"'),
-    ):  # fmt: skip
+        ("fixed-size arrays", "fixed.root", 'count = "mult"'),
+        ("RNTuple", "rntuple.root", ""),
+        ("Parquet", "table.parquet", 'event = "event"'),
+        ("CSV", "table.csv", 'event = "event"'),
+    ):
         both(title, inputs.config("layout", inputs.layout(kind), branches=branches))
 
 
@@ -204,10 +299,14 @@ def main():
     from inputs import Inputs
 
     groups = {group.__name__: group for group in (reduce, scan, analyse, commands, variations)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("groups", nargs="*", default=list(groups))
     parser.add_argument("--scratch", type=Path, default=HERE / "scratch")
-    parser.add_argument("--gold", type=Path, default=HERE.parents[1] / "shared/data/geant4/au197_smm.root")
+    parser.add_argument(
+        "--gold", type=Path, default=HERE.parents[1] / "shared/data/geant4/au197_smm.root"
+    )
     arguments = parser.parse_args()
     arguments.scratch.mkdir(parents=True, exist_ok=True)
     inputs = Inputs(arguments.scratch.resolve())

@@ -27,17 +27,31 @@ EVENTS = 40_000
 def trial(seed, theta_of, events=EVENTS):
     rng = np.random.default_rng([2020, seed])
     theta, x = theta_of(rng.uniform(4, 7.5)), planted.population(rng, events, rng.uniform(4.5, 7))
-    return nimrod_ml.locate_transition(planted.draw(rng, theta, x), x, seed=seed), planted.true_peak(theta)
+    return nimrod_ml.locate_transition(
+        planted.draw(rng, theta, x), x, seed=seed
+    ), planted.true_peak(theta)
 
 
 def planted_changes(trials):
-    table("Planted change", "Within 0.2 MeV", "Within 1σ", "Median error (MeV)", "With a second peak")
+    table(
+        "Planted change", "Within 0.2 MeV", "Within 1σ", "Median error (MeV)", "With a second peak"
+    )
     for title, shape in (
-        ("width 0.5 MeV", {}), ("width 0.25 MeV", {"width": 0.25}), ("width 1 MeV", {"width": 1.0}),
+        ("width 0.5 MeV", {}),
+        ("width 0.25 MeV", {"width": 0.25}),
+        ("width 1 MeV", {"width": 1.0}),
         ("a third the size, on a steady drift", {"size": 0.4, "drift": 0.1}),
-    ):  # fmt: skip
-        runs = [trial(seed, lambda c, shape=shape: planted.sharp(c, **shape)) for seed in range(trials)]
-        miss, error, peaks = np.array([(abs(f.peaks[0].value - truth), f.peaks[0].error, len(f.peaks)) for f, truth in runs if f.peaks]).T
+    ):
+        runs = [
+            trial(seed, lambda c, shape=shape: planted.sharp(c, **shape)) for seed in range(trials)
+        ]
+        miss, error, peaks = np.array(
+            [
+                (abs(f.peaks[0].value - truth), f.peaks[0].error, len(f.peaks))
+                for f, truth in runs
+                if f.peaks
+            ]
+        ).T
         shares = [f"{np.sum(hit) / trials:.1%}" for hit in (miss < 0.2, miss < error, peaks > 1)]
         row(title, *shares[:2], f"{np.median(error):.3f}", shares[2])
 
@@ -46,10 +60,14 @@ def nulls(trials):
     verdicts = ("localised", "gradual", "no-dependence")
     table("Nothing planted", *verdicts)
     for title, theta, events in (
-        ("no dependence", planted.GRID * 0 + 0.3, EVENTS), ("no dependence, 3,000 events", planted.GRID * 0 + 0.3, 3000),
-        ("constant information", planted.featureless(), EVENTS), ("the same, 100 times weaker", planted.featureless(0.05), EVENTS),
-    ):  # fmt: skip
-        counts = Counter(trial(seed, lambda _, theta=theta: theta, events)[0].verdict for seed in range(trials))
+        ("no dependence", planted.GRID * 0 + 0.3, EVENTS),
+        ("no dependence, 3,000 events", planted.GRID * 0 + 0.3, 3000),
+        ("constant information", planted.featureless(), EVENTS),
+        ("the same, 100 times weaker", planted.featureless(0.05), EVENTS),
+    ):
+        counts = Counter(
+            trial(seed, lambda _, theta=theta: theta, events)[0].verdict for seed in range(trials)
+        )
         row(title, *(f"{counts[verdict] / trials:.1%}" for verdict in verdicts))
 
 
@@ -62,21 +80,38 @@ def other_systems(data):
     for path in sorted(data.glob("ising/*.csv")):
         t, energy, counts = np.loadtxt(path, delimiter=",", skiprows=1).T
         for title, keep in (("", t > 0), (", 3 ≤ T ≤ 6", (t >= 3) & (t <= 6))):
-            row(f"Ising {path.stem.split('_')[1]}{title}", nimrod_ml.locate_transition(energy[keep], t[keep], counts=counts[keep]))
+            row(
+                f"Ising {path.stem.split('_')[1]}{title}",
+                nimrod_ml.locate_transition(energy[keep], t[keep], counts=counts[keep]),
+            )
 
 
 def whole_runs(data, scratch):
-    table("Through `run`", "Finder", "Heat-capacity peak, Ex/A", "Accuracy minimum", "Median", "d(minimum)/d(median)", "Time")
+    table(
+        "Through `run`",
+        "Finder",
+        "Heat-capacity peak, Ex/A",
+        "Accuracy minimum",
+        "Median",
+        "d(minimum)/d(median)",
+        "Time",
+    )
     configs = {}
     for change in (5.0, 7.0):
         for title, filtered in (("every fragment", False), ("filter and three-source fit", True)):
             path = scratch / f"{change}{filtered}.root"
-            settings = {"planted_change": change} | ({} if filtered else {"filter": False, "charges": (12, 12)})
+            settings = {"planted_change": change} | (
+                {} if filtered else {"filter": False, "charges": (12, 12)}
+            )
             nimrod_ml.simulate(path, 350_000 if filtered else EVENTS, settings)
             configs[f"simulator, change at {change:g}, {title}"] = (
                 support.config_of(path, source={"method": "three-source"}, detector={})
                 if filtered
-                else support.config_of(path, branches=support.BRANCHES | {"source_tag": "origin == 0"}, source={"method": "tag"})
+                else support.config_of(
+                    path,
+                    branches=support.BRANCHES | {"source_tag": "origin == 0"},
+                    source={"method": "tag"},
+                )
             )
     if data.exists():
         support.DATA, smm = data, data / "geant4" / "mg27_smm.root"
@@ -84,27 +119,50 @@ def whole_runs(data, scratch):
             "`mg27_smm`, true Ex": support.lone_source(smm, excitation="ex_true"),
             "`mg27_smm`, measured neutrons": support.lone_source(smm, neutrons="measured"),
             "`mg27_smm`, mass balance": support.lone_source(smm),
-            "`au197_smm`, mass balance": support.lone_source(data / "geant4" / "au197_smm.root", "197Au", charge=79),
+            "`au197_smm`, mass balance": support.lone_source(
+                data / "geant4" / "au197_smm.root", "197Au", charge=79
+            ),
             "GEMINI++, flat": support.gemini(excitation="ex_per_a"),
         }
         events = support.read_tree(data / "gemini" / "gemini_27Mg_40k.root", "gemini")
         for centre in (4.0, 5.45, 7.0, 8.5):
-            kept = events[np.random.default_rng(0).random(len(events)) < np.exp(-0.5 * ((events.ex_per_a - centre) / 1.8) ** 2)]
-            path = support.write_tree(scratch / f"{centre}.root", {name: kept[name] for name in kept.fields})
-            config = configs[f"GEMINI++, Gaussian about {centre:g}"] = support.gemini(excitation="ex_per_a")
+            kept = events[
+                np.random.default_rng(0).random(len(events))
+                < np.exp(-0.5 * ((events.ex_per_a - centre) / 1.8) ** 2)
+            ]
+            path = support.write_tree(
+                scratch / f"{centre}.root", {name: kept[name] for name in kept.fields}
+            )
+            config = configs[f"GEMINI++, Gaussian about {centre:g}"] = support.gemini(
+                excitation="ex_per_a"
+            )
             config["reactions"][0]["files"] = [str(path)]
     for title, config in configs.items():
         started = time.perf_counter()
         results = nimrod_ml.run(config, scratch / "out")
         scan = results.confusion["ex_per_a"]
-        row(title, results.transition, results.heat_capacity.ex_per_a, f"{scan.minimum.position:.2f}", f"{scan.median:.2f}",
-            results.controls.slope, f"{time.perf_counter() - started:.0f} s")  # fmt: skip
+        row(
+            title,
+            results.transition,
+            results.heat_capacity.ex_per_a,
+            f"{scan.minimum.position:.2f}",
+            f"{scan.median:.2f}",
+            results.controls.slope,
+            f"{time.perf_counter() - started:.0f} s",
+        )
 
 
 def networks(data, scratch):
-    table("Seed, on `mg27_smm`", "Largest gap to the ideal (points)", "Rank correlation of latent and Ex/A", "Figure 3, summed deviations")
+    table(
+        "Seed, on `mg27_smm`",
+        "Largest gap to the ideal (points)",
+        "Rank correlation of latent and Ex/A",
+        "Figure 3, summed deviations",
+    )
     for seed in range(1, 6):
-        config = support.lone_source(data / "geant4" / "mg27_smm.root", excitation="ex_true") | {"seed": seed}
+        config = support.lone_source(data / "geant4" / "mg27_smm.root", excitation="ex_true") | {
+            "seed": seed
+        }
         results = nimrod_ml.run(config, scratch / "out")
         gap = max(np.abs(scan.optimal - scan.accuracy).max() for scan in results.confusion.values())
         deviations = ", ".join(f"{own.deviation:.1f}" for own in results.latent.reconstructions)
@@ -112,7 +170,9 @@ def networks(data, scratch):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--data", type=Path, default=support.DATA)
     arguments = parser.parse_args()

@@ -41,7 +41,11 @@ def analysed(simulated, tmp_path_factory):
     """A whole run, with awkward text in its label and in its input's name."""
     out = tmp_path_factory.mktemp("analysed")
     (path := out / "<script>$x_1$.root").symlink_to(simulated)
-    names = BRANCHES | {"mass_measured": "mass_measured", "true_excitation": "ex_true", "extra": ["z_true"]}
+    names = BRANCHES | {
+        "mass_measured": "mass_measured",
+        "true_excitation": "ex_true",
+        "extra": ["z_true"],
+    }
     config = config_of(path, branches=names, source={"method": "three-source"}, detector={})
     config["reactions"][0]["simulated"] = True
     config["figures"] = {"label": HOSTILE}

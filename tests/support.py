@@ -38,7 +38,9 @@ def config_of(*files, branches=BRANCHES, units=None, reaction=BEAM, source=None,
 
 def lone_source(path, nuclide="27Mg", neutrons="balance", charge=12, **branches):
     source = {"method": "all", "neutrons": neutrons, "charge": charge}
-    return config_of(path, branches=BRANCHES | branches, reaction={"projectile": nuclide}, source=source)
+    return config_of(
+        path, branches=BRANCHES | branches, reaction={"projectile": nuclide}, source=source
+    )
 
 
 def gemini(**branches):
@@ -87,7 +89,9 @@ def command(*arguments):
 
 def cli(*arguments, environment=None, **options):
     env = os.environ | (environment or {})
-    return subprocess.run(command(*arguments), capture_output=True, text=True, check=False, env=env, **options)
+    return subprocess.run(
+        command(*arguments), capture_output=True, text=True, check=False, env=env, **options
+    )
 
 
 def root_macro(name, *arguments, folder, compiled=False):

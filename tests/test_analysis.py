@@ -5,7 +5,18 @@ import shutil
 
 import numpy as np
 import pytest
-from support import BRANCHES, DATA, SAMPLE, cli, config_of, gemini, lone_source, needs_shared, read_tree, write_tree
+from support import (
+    BRANCHES,
+    DATA,
+    SAMPLE,
+    cli,
+    config_of,
+    gemini,
+    lone_source,
+    needs_shared,
+    read_tree,
+    write_tree,
+)
 
 import nimrod_ml
 from nimrod_ml.errors import ConfigError, InputError
@@ -37,9 +48,14 @@ def test_the_keys_that_others_read(analysed):
         scan = stored["confusion"][axis]
         assert {len(scan[key]) for key in ("thresholds", "accuracy", "optimal", "baseline")} == {40}
         assert scan["minimum"].keys() >= {"value", "error", "valid"}
-    assert stored["confusion"]["ex_per_a"]["median"] == pytest.approx(np.median(events.ex_per_a), abs=0.01)
+    assert stored["confusion"]["ex_per_a"]["median"] == pytest.approx(
+        np.median(events.ex_per_a), abs=0.01
+    )
     assert (stored["transition"]["verdict"], stored["transition"]["peaks"]) == ("gradual", [])
-    assert np.isnan(derived.t_ap.to_numpy()).tolist() == (~results.caloric.covers(events.ex_per_a.to_numpy())).tolist()
+    assert (
+        np.isnan(derived.t_ap.to_numpy()).tolist()
+        == (~results.caloric.covers(events.ex_per_a.to_numpy())).tolist()
+    )
     assert np.isnan(derived.t_ap.to_numpy()).sum() == stored["event_temperatures"]["outside_range"]
     assert derived.is_test.to_numpy().mean() == pytest.approx(1 / 3, abs=0.015)
     assert np.corrcoef(events.ex_per_a, events.ex_true)[0, 1] > 0.75
@@ -52,11 +68,15 @@ def test_the_same_seed_gives_the_same_results_from_the_command_line(analysed, tm
     table = results.config.model_dump(mode="json", exclude_none=True)
     settings = [f"--set={key}={as_toml(value)}" for key, value in table.items()]
     done = cli("analyse", tmp_path / "c.toml", "--out", tmp_path, *settings)
-    assert (tmp_path / "results.json").read_text() == (out / "results.json").read_text(), done.stderr
+    assert (tmp_path / "results.json").read_text() == (out / "results.json").read_text(), (
+        done.stderr
+    )
     assert "the paper's limiting-temperature estimator" in done.stdout
     assert [line[9:] for line in done.stderr.splitlines()] == [
-        "Measuring temperatures, signals and controls", "Training the networks", "Drawing the figures",
-    ]  # fmt: skip
+        "Measuring temperatures, signals and controls",
+        "Training the networks",
+        "Drawing the figures",
+    ]
 
 
 def as_toml(value):
@@ -88,9 +108,13 @@ def test_saved_networks_give_the_same_answers_on_the_same_events(analysed, tmp_p
     config, out, results = analysed
     nimrod_ml.reduce(config, tmp_path)
     applied = read_tree(nimrod_ml.apply_networks(out, tmp_path), "applied")
-    np.testing.assert_allclose(applied.latent, read_tree(out / "results.root", "derived").latent, atol=1e-5)
+    np.testing.assert_allclose(
+        applied.latent, read_tree(out / "results.root", "derived").latent, atol=1e-5
+    )
     scan, ex = results.confusion["ex_per_a"], read_tree(out / "events.root").ex_per_a.to_numpy()
-    accuracy = ((applied.above_ex_per_a.to_numpy() > 0.5) == (ex[:, None] >= scan.thresholds)).mean(axis=0)
+    accuracy = ((applied.above_ex_per_a.to_numpy() > 0.5) == (ex[:, None] >= scan.thresholds)).mean(
+        axis=0
+    )
     np.testing.assert_allclose(accuracy, scan.accuracy, atol=0.03)
     nimrod_ml.reduce(nimrod_ml.load_config(config, ["source.charge=13"]), tmp_path)
     with pytest.raises(ConfigError, match="for Z = 12"):
@@ -104,10 +128,18 @@ def test_systematics_cover_every_source(analysed, tmp_path, monkeypatch):
     nimrod_ml.systematics(config, tmp_path)
     after = nimrod_ml.load_results(tmp_path).uncertainties
     assert {v.source for v in after.variations if v.values} == {
-        "rapidity cut", "assignment seed", "neutron treatment", "source charge", "polynomial order", "threshold grid",
+        "rapidity cut", "assignment seed", "neutron treatment", "source charge",
+        "polynomial order", "threshold grid",
     }  # fmt: skip
-    assert after.systematic["minimum_ex_per_a"] > before.uncertainties.systematic["minimum_ex_per_a"] > 0
-    assert after.statistical["minimum_ex_per_a"] == before.uncertainties.statistical["minimum_ex_per_a"]
+    assert (
+        after.systematic["minimum_ex_per_a"]
+        > before.uncertainties.systematic["minimum_ex_per_a"]
+        > 0
+    )
+    assert (
+        after.statistical["minimum_ex_per_a"]
+        == before.uncertainties.statistical["minimum_ex_per_a"]
+    )
 
 
 def test_inputs_that_rebuild_the_label_are_refused(tmp_path, simulated, no_figures):
@@ -118,27 +150,50 @@ def test_inputs_that_rebuild_the_label_are_refused(tmp_path, simulated, no_figur
     base["branches"]["excitation"] = "ex_true"
     with pytest.raises(ConfigError, match="ex_true can rebuild the label"):
         nimrod_ml.run(base | {"confusion": {"inputs": ["zm", "ex_true"]}}, tmp_path)
-    richer = nimrod_ml.run(base | {"confusion": {"inputs": ["zm", "kinetic_spectra", "z_true"]}}, tmp_path)
+    richer = nimrod_ml.run(
+        base | {"confusion": {"inputs": ["zm", "kinetic_spectra", "z_true"]}}, tmp_path
+    )
     assert richer.confusion["ex_per_a"].accuracy.mean() > richer.latent.scan_from.y.mean() + 0.01
 
 
 def test_with_no_measured_masses_there_is_no_temperature(tmp_path, simulated):
-    config = config_of(simulated, branches=BRANCHES | {"mass_measured": "Z < 0"}, confusion={"network": "ideal"})
+    config = config_of(
+        simulated, branches=BRANCHES | {"mass_measured": "Z < 0"}, confusion={"network": "ideal"}
+    )
     results = nimrod_ml.run(config | {"autoencoder": {"compare_layers": []}}, tmp_path)
     assert list(results.confusion) == ["ex_per_a"]
     assert any("no caloric curve" in line for line in conclusions(results))
 
 
 def test_a_planted_change_comes_through_calorimetry(tmp_path):
-    nimrod_ml.simulate(tmp_path / "sim.root", 80_000, {"charges": (12, 12), "filter": False, "planted_change": 6.5})
-    config = config_of(tmp_path / "sim.root", branches=BRANCHES | {"source_tag": "origin == 0", "extra_energy": "e_gamma"}, source={"method": "tag"})
+    nimrod_ml.simulate(
+        tmp_path / "sim.root", 80_000, {"charges": (12, 12), "filter": False, "planted_change": 6.5}
+    )
+    config = config_of(
+        tmp_path / "sim.root",
+        branches=BRANCHES | {"source_tag": "origin == 0", "extra_energy": "e_gamma"},
+        source={"method": "tag"},
+    )
     assert surveyed(config, tmp_path).transition.peaks[0].value == pytest.approx(6.5, abs=0.4)
 
 
 @needs_shared
 def test_geant4_with_true_excitation(tmp_path, no_figures):
     results = nimrod_ml.run(lone_source(MG27, excitation="ex_true"), tmp_path)
-    reference = [3.385, 4.466, 5.441, 5.877, 6.325, 6.370, 6.711, 7.322, 8.248, 8.937, 9.802, 10.610]
+    reference = [
+        3.385,
+        4.466,
+        5.441,
+        5.877,
+        6.325,
+        6.370,
+        6.711,
+        7.322,
+        8.248,
+        8.937,
+        9.802,
+        10.610,
+    ]
     np.testing.assert_allclose(results.caloric.temperature, reference, atol=0.001)
     assert 0.075 < results.caloric.error.min() < results.caloric.error.max() < 0.145
     assert results.caloric.fit.order == 4
@@ -161,8 +216,12 @@ def test_gemini_has_no_transition(tmp_path, no_figures):
     assert (results.transition.verdict, results.heat_capacity.reported) == ("gradual", False)
     assert "is following the sample" in " ".join(conclusions(results))
     variance = results.signals.curves["zmax_variance"]
-    np.testing.assert_allclose(np.interp([5.5, 7.5, 9.5], variance.x, variance.y), [0.40, 0.70, 0.82], atol=0.006)
-    assert [m.also_without_transition for m in markers(results)] == [np.isfinite(m.ex_per_a.value) for m in markers(results)]
+    np.testing.assert_allclose(
+        np.interp([5.5, 7.5, 9.5], variance.x, variance.y), [0.40, 0.70, 0.82], atol=0.006
+    )
+    assert [m.also_without_transition for m in markers(results)] == [
+        np.isfinite(m.ex_per_a.value) for m in markers(results)
+    ]
 
 
 @needs_shared
@@ -171,7 +230,9 @@ def test_geminis_minimum_follows_its_population(tmp_path, centre, reference):
     events = read_tree(DATA / "gemini" / "gemini_27Mg_40k.root", "gemini")
     events["w"] = np.exp(-0.5 * ((events.ex_per_a - centre) / 1.5) ** 2)
     config = gemini(excitation="ex_per_a", weight="w")
-    config["reactions"][0]["files"] = [str(write_tree(tmp_path / "in.root", {n: events[n] for n in events.fields}))]
+    config["reactions"][0]["files"] = [
+        str(write_tree(tmp_path / "in.root", {n: events[n] for n in events.fields}))
+    ]
     survey = surveyed(config, tmp_path)
     headline = Headline(survey, survey.caloric(survey.config.caloric), 40, survey.replicates)
     assert (survey.transition.verdict, headline.heat_capacity.reported) == ("gradual", False)
@@ -180,8 +241,14 @@ def test_geminis_minimum_follows_its_population(tmp_path, centre, reference):
 
 @needs_shared
 def test_gold(tmp_path, no_figures):
-    results = nimrod_ml.run(lone_source(DATA / "geant4" / "au197_smm.root", "197Au", charge=79), tmp_path)
+    results = nimrod_ml.run(
+        lone_source(DATA / "geant4" / "au197_smm.root", "197Au", charge=79), tmp_path
+    )
     scan = results.confusion["ex_per_a"]
-    assert (results.events.selected, scan.network, results.transition.verdict) == (10_000, "shared", "gradual")
+    assert (results.events.selected, scan.network, results.transition.verdict) == (
+        10_000,
+        "shared",
+        "gradual",
+    )
     assert scan.accuracy.min() > 0.85
     assert results.latent.correlations["ex_per_a"] > 0.9

@@ -18,7 +18,17 @@ import time
 from pathlib import Path
 
 import pytest
-from support import SHARED, assert_identical, cli, columns_of, command, config_of, needs, read_tree, reduced, write_tree
+from support import (
+    SHARED,
+    assert_identical,
+    cli,
+    columns_of,
+    command,
+    needs,
+    read_tree,
+    reduced,
+    write_tree,
+)
 
 import nimrod_ml
 from nimrod_ml.batch import stages
@@ -27,7 +37,7 @@ from nimrod_ml.errors import NimrodError
 from nimrod_ml.pipeline.plan import Workspace
 from nimrod_ml.pipeline.tasks import Worker
 
-AWKWARD_NAME = "it's a \"$HOME\" $(touch pwned) `x` 100%"
+AWKWARD_NAME = 'it\'s a "$HOME" $(touch pwned) `x` 100%'
 CONFIG = """
 [[reactions]]
 projectile = "40Ar"
@@ -55,9 +65,14 @@ def campaign(simulated, tmp_path_factory):
     """A config beside three files of unequal size, and what one thread makes of them."""
     folder, events = tmp_path_factory.mktemp("campaign"), read_tree(simulated)
     for index, rows in enumerate((slice(0, 30_000), slice(30_000, 30_300), slice(30_300, 45_000))):
-        write_tree(folder / f"run{index}.root", columns_of(events[rows], "Z", "A", "px", "py", "pz", "ex_true"))
+        write_tree(
+            folder / f"run{index}.root",
+            columns_of(events[rows], "Z", "A", "px", "py", "pz", "ex_true"),
+        )
     (folder / "campaign.toml").write_text(CONFIG)
-    return folder / "campaign.toml", reduced(folder / "campaign.toml", folder / "expected", threads=1)
+    return folder / "campaign.toml", reduced(
+        folder / "campaign.toml", folder / "expected", threads=1
+    )
 
 
 def run_tasks(out, plan):
@@ -75,7 +90,9 @@ def test_any_split_gives_the_same_events(campaign, tmp_path, tasks, method):
     assert len(plan.tasks["reduce"]) == tasks
     run_tasks(tmp_path, plan)
     stages.merge(tmp_path)
-    assert_identical(read_tree(tmp_path / "events.root"), reduced(config, tmp_path / "local", threads=2))
+    assert_identical(
+        read_tree(tmp_path / "events.root"), reduced(config, tmp_path / "local", threads=2)
+    )
 
 
 def test_only_what_is_missing_is_done_again_even_after_a_move(campaign, tmp_path, monkeypatch):
@@ -101,9 +118,15 @@ def test_merge_refuses_missing_doubled_damaged_and_stale_pieces(campaign, tmp_pa
     assert (state.done, list(state.failed), state.missing) == (0, [1], [0, 2, 3])
     for spoil, message in (
         (workspace.summary_path(first).unlink, r"1 reduce tasks are missing \(0\)"),
-        (lambda: shutil.copy(workspace.summary_path(second), workspace.summary_path(first)), "doubled"),
+        (
+            lambda: shutil.copy(workspace.summary_path(second), workspace.summary_path(first)),
+            "doubled",
+        ),
         (lambda: os.truncate(workspace.data_path(first), 1000), "damaged"),
-        (lambda: shutil.copy(config.with_name("run0.root"), config.with_name("run1.root")), "stale"),
+        (
+            lambda: shutil.copy(config.with_name("run0.root"), config.with_name("run1.root")),
+            "stale",
+        ),
     ):
         assert not status(tmp_path).merged
         run_tasks(tmp_path, plan)
@@ -118,7 +141,11 @@ def test_being_killed_loses_nothing(campaign, tmp_path):
     stages.plan(config, tmp_path, tasks=37)
     rng, pieces, killed = random.Random(1), Workspace(tmp_path).pieces, 0
     for done in (1, 8, 14, 25, 36, 45):
-        with subprocess.Popen(command("reduce", config, "--out", tmp_path), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        with subprocess.Popen(
+            command("reduce", config, "--out", tmp_path),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        ) as process:
             while process.poll() is None and len(list(pieces.glob("*.json"))) < done:
                 time.sleep(0.001)
             time.sleep(rng.uniform(0, 0.01))
@@ -132,7 +159,12 @@ def test_being_killed_loses_nothing(campaign, tmp_path):
 def test_two_copies_of_a_task_at_once(campaign, tmp_path):
     plan = stages.plan(campaign[0], tmp_path, tasks=1)
     run_tasks(tmp_path, plan)
-    copies = [threading.Thread(target=Worker(plan, Workspace(tmp_path), {}).run, args=plan.tasks["reduce"]) for _ in range(3)]
+    copies = [
+        threading.Thread(
+            target=Worker(plan, Workspace(tmp_path), {}).run, args=plan.tasks["reduce"]
+        )
+        for _ in range(3)
+    ]
     for action in ("start", "join"):
         for copy in copies:
             getattr(copy, action)()
@@ -154,12 +186,29 @@ def test_a_disk_that_fills_up_during_a_task_or_the_merge(campaign, tmp_path, tas
 def test_a_worker_needs_no_home_display_or_tensorflow(campaign, tmp_path):
     stages.plan(campaign[0], tmp_path)
     # A file where each cache folder would go is as good as a read-only disk, even for root.
-    install = shutil.copytree(Path(nimrod_ml.__file__).parent, tmp_path / "site" / "nimrod_ml", ignore=shutil.ignore_patterns("__pycache__"))
+    install = shutil.copytree(
+        Path(nimrod_ml.__file__).parent,
+        tmp_path / "site" / "nimrod_ml",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
     for folder in [install, *filter(Path.is_dir, install.iterdir())]:
         (folder / "__pycache__").touch()
-    environment = {"PYTHONPATH": str(install.parent), "HOME": os.devnull, "TMPDIR": str(tmp_path), "PYTHONPROFILEIMPORTTIME": "1", "NUMBA_DEBUG_CACHE": "1"}
+    environment = {
+        "PYTHONPATH": str(install.parent),
+        "HOME": os.devnull,
+        "TMPDIR": str(tmp_path),
+        "PYTHONPROFILEIMPORTTIME": "1",
+        "NUMBA_DEBUG_CACHE": "1",
+    }
     first, second = (
-        subprocess.run(command("batch", "task", tmp_path, "spectra", index), env=environment, cwd=tmp_path, capture_output=True, text=True, check=True)
+        subprocess.run(
+            command("batch", "task", tmp_path, "spectra", index),
+            env=environment,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
         for index in (0, 1)
     )
     assert "data saved to" in first.stdout
@@ -172,11 +221,26 @@ def test_dask_with_a_lost_worker(campaign, tmp_path):
     distributed = pytest.importorskip("distributed", reason="needs the dask extra")
     config, expected = campaign
     stages.plan(config, tmp_path, tasks=37)
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
-    with distributed.LocalCluster(**options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster, distributed.Client(cluster) as client:
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    with (
+        distributed.LocalCluster(
+            **options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
         victim = next(iter(client.run(os.getpid).values()))
-        with subprocess.Popen(command("reduce", config, "--out", tmp_path, "--scheduler", cluster.scheduler_address)) as process:
-            while process.poll() is None and len(list(Workspace(tmp_path).pieces.glob("*.json"))) < 12:
+        with subprocess.Popen(
+            command("reduce", config, "--out", tmp_path, "--scheduler", cluster.scheduler_address)
+        ) as process:
+            while (
+                process.poll() is None and len(list(Workspace(tmp_path).pieces.glob("*.json"))) < 12
+            ):
                 time.sleep(0.002)
             os.kill(victim, signal.SIGKILL)
         assert process.returncode == 0
@@ -185,7 +249,10 @@ def test_dask_with_a_lost_worker(campaign, tmp_path):
 
 
 @needs("slurmctld")
-@pytest.mark.skipif(not (SHARED / "tools").exists() or os.geteuid() != 0, reason="needs ../shared/tools/slurm-local, and root")
+@pytest.mark.skipif(
+    not (SHARED / "tools").exists() or os.geteuid() != 0,
+    reason="needs ../shared/tools/slurm-local, and root",
+)
 def test_a_real_slurm_cluster(campaign, tmp_path):
     config, expected = campaign
     out = tmp_path / AWKWARD_NAME
@@ -198,13 +265,23 @@ def test_a_real_slurm_cluster(campaign, tmp_path):
     assert status(out).merged, [log.read_text() for log in out.glob("batch/logs/*")]
     assert_identical(read_tree(out / "events.root"), expected)
     assert (out / "report.html").exists()
-    assert len(list(out.glob("batch/logs/spectra-*"))) == len(Workspace(out).load().tasks["spectra"]) - 1
+    assert (
+        len(list(out.glob("batch/logs/spectra-*")))
+        == len(Workspace(out).load().tasks["spectra"]) - 1
+    )
     assert not list(tmp_path.rglob("pwned"))
 
 
 def dry_run(out, name):
     call = ["condor_submit", "-dry-run", "-", f"{name}.sub"]
-    done = subprocess.run(call, cwd=out / "batch", env=os.environ | {"CONDOR_CONFIG": "ONLY_ENV"}, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        call,
+        cwd=out / "batch",
+        env=os.environ | {"CONDOR_CONFIG": "ONLY_ENV"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -216,7 +293,9 @@ def test_htcondor_accepts_the_submit_files(campaign, tmp_path):
     jobs = re.findall(r"JOB (\w+)", (out / "batch" / "campaign.dag").read_text())
     assert jobs == ["spectra", "fit", "reduce", "merge", "analyse"]
     ads = {name: dry_run(out, name) for name in jobs}
-    assert re.findall(r'Args="(.*)"', ads["reduce"]) == [f"batch task .. reduce {i}" for i in range(3)]
+    assert re.findall(r'Args="(.*)"', ads["reduce"]) == [
+        f"batch task .. reduce {i}" for i in range(3)
+    ]
     assert "RequestMemory=2000" in ads["merge"]
 
 
@@ -244,7 +323,11 @@ def test_reading_from_a_real_xrootd_server(campaign, tmp_path):
         shutil.chown(Path(data, "admin"), "nobody")
         files = f"reactions.0.files=root://127.0.0.1:21094/{data}/run*.root:events"
         reduce = command("reduce", campaign[0], "--out", tmp_path, "--set", files)
-        subprocess.run(["unshare", "--net", "sh", "-ec", SERVE_AND_RUN, "sh", data, *reduce], check=True, timeout=120)
+        subprocess.run(
+            ["unshare", "--net", "sh", "-ec", SERVE_AND_RUN, "sh", data, *reduce],
+            check=True,
+            timeout=120,
+        )
     assert_identical(read_tree(tmp_path / "events.root"), campaign[1])
 
 
@@ -285,7 +368,21 @@ def test_nodes_with_no_shared_disk_read_over_http(campaign, served, tmp_path):
     with tarfile.open(tmp_path / "my env.tar.gz", "w:gz") as archive:
         archive.add(python.parent, "bin")
     out, batch = tmp_path / "out", tmp_path / "out" / "batch"
-    planned = cli("batch", "plan", campaign[0], "--out", out, "--set", served, "--set", "source.fit_events=20000", "--tasks", 2, "--environment", tmp_path / "my env.tar.gz")
+    planned = cli(
+        "batch",
+        "plan",
+        campaign[0],
+        "--out",
+        out,
+        "--set",
+        served,
+        "--set",
+        "source.fit_events=20000",
+        "--tasks",
+        2,
+        "--environment",
+        tmp_path / "my env.tar.gz",
+    )
     assert planned.returncode == 0, planned.stderr
     for stage, merge in (("spectra", ["--fits"]), ("reduce", [])):
         text = (batch / f"{stage}.sub").read_text()
@@ -295,7 +392,9 @@ def test_nodes_with_no_shared_disk_read_over_http(campaign, served, tmp_path):
                 shutil.copy(batch / name, sandbox)
             subprocess.run([batch / "shipped.sh", stage, index], cwd=sandbox, check=True)
             for source, target in re.findall(r"(\$\(key\)\.\w+) = ([^;\"]+)", text):
-                shutil.copy(sandbox / source.replace("$(key)", key), batch / target.replace("$(key)", key))
+                shutil.copy(
+                    sandbox / source.replace("$(key)", key), batch / target.replace("$(key)", key)
+                )
         assert cli("batch", "merge", out, *merge).returncode == 0
         if shutil.which("condor_submit"):
             assert "TransferOutputRemaps" in dry_run(out, stage)

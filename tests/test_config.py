@@ -44,8 +44,12 @@ def test_a_config_as_windows_saves_it(tmp_path, encoding):
 
 def test_a_reaction_overrides_key_by_key():
     own = {"branches": {"N": "n", "vx": "a", "vy": "b", "vz": "c"}, "units": {"velocity": "c"}}
-    table = config_of(branches=BRANCHES | {"good": "ok"}, units={"momentum": "GeV/c", "frame": "cm"})
-    config = load_config(table | {"reactions": [BEAM, BEAM | own, BEAM | {"branches": {"px": "x"}}]})
+    table = config_of(
+        branches=BRANCHES | {"good": "ok"}, units={"momentum": "GeV/c", "frame": "cm"}
+    )
+    config = load_config(
+        table | {"reactions": [BEAM, BEAM | own, BEAM | {"branches": {"px": "x"}}]}
+    )
     plain, switched, renamed = config.reactions
     assert (switched.identity, switched.kinematics) == (("Z", "N"), ("vx", "vy", "vz"))
     assert (switched.branches.good, switched.units.frame) == ("ok", "cm")
@@ -69,11 +73,18 @@ def test_a_reaction_overrides_key_by_key():
     ],
 )
 def test_expressions(text, expected):
-    values = {"Z": np.int8([1, 2, 16]), "hit.id": np.array([1, 4, 0]), "p[][0]": np.array([-3.0, 1, 2])}
+    values = {
+        "Z": np.int8([1, 2, 16]),
+        "hit.id": np.array([1, 4, 0]),
+        "p[][0]": np.array([-3.0, 1, 2]),
+    }
     assert Expression(text).evaluate(values).astype(int).tolist() == expected
 
 
-@pytest.mark.parametrize("text", ["__import__('os').system('true')", "Z = 1", "open(Z)", "[1]", "Z if A else 1", "(" * 2000])
+@pytest.mark.parametrize(
+    "text",
+    ["__import__('os').system('true')", "Z = 1", "open(Z)", "[1]", "Z if A else 1", "(" * 2000],
+)
 def test_expressions_are_not_python(text):
     with pytest.raises(ConfigError, match="Cannot understand"):
         Expression(text)

@@ -15,7 +15,9 @@ from nimrod_ml.core.records import Estimate
 from nimrod_ml.core.threads import thread_count
 
 
-@pytest.mark.parametrize(("z", "a", "codata"), [(1, 1, 938.27209), (1, 2, 1875.61294), (2, 4, 3727.37941)])
+@pytest.mark.parametrize(
+    ("z", "a", "codata"), [(1, 1, 938.27209), (1, 2, 1875.61294), (2, 4, 3727.37941)]
+)
 def test_masses_are_nuclear(z, a, codata):
     assert Nuclide(z, a).mass == pytest.approx(codata, abs=2e-4)
 
@@ -35,7 +37,9 @@ def test_nuclide_names(name):
 def test_beam_at_47_mev():
     beam = Beam(Nuclide(18, 40), Nuclide(13, 27), 47.0)
     assert (beam.velocity, beam.rapidity) == pytest.approx((0.30637, 0.31653), abs=1e-5)
-    assert Beam(beam.projectile, beam.projectile, 47.0).centre_of_mass_rapidity == pytest.approx(beam.rapidity / 2)
+    assert Beam(beam.projectile, beam.projectile, 47.0).centre_of_mass_rapidity == pytest.approx(
+        beam.rapidity / 2
+    )
 
 
 def test_a_boost_to_a_particles_own_frame_stops_it():
@@ -53,9 +57,15 @@ def test_exact_sums_do_not_depend_on_the_split(values, cut):
 
 def test_draws_are_uniform_and_streams_independent():
     entry = np.arange(50_000)
-    first, *others = (uniform(keys(s, p, f, entry)) for s, p, f in [
-        (1, Purpose.ASSIGNMENT, 0), (2, Purpose.ASSIGNMENT, 0), (1, Purpose.GROUP, 0), (1, Purpose.ASSIGNMENT, 1),
-    ])  # fmt: skip
+    first, *others = (
+        uniform(keys(s, p, f, entry))
+        for s, p, f in [
+            (1, Purpose.ASSIGNMENT, 0),
+            (2, Purpose.ASSIGNMENT, 0),
+            (1, Purpose.GROUP, 0),
+            (1, Purpose.ASSIGNMENT, 1),
+        ]
+    )
     assert kstest(first, "uniform").pvalue > 0.01
     assert np.abs(np.corrcoef([first, np.roll(first, 1), *others])[0, 1:]).max() < 0.02
 
@@ -73,7 +83,11 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 def test_pdg_rounding():
-    assert [str(Estimate(5.7912, e)) for e in (0.0234, 0.047, 0.097)] == ["5.791 ± 0.023", "5.79 ± 0.05", "5.79 ± 0.10"]
+    assert [str(Estimate(5.7912, e)) for e in (0.0234, 0.047, 0.097)] == [
+        "5.791 ± 0.023",
+        "5.79 ± 0.05",
+        "5.79 ± 0.10",
+    ]
 
 
 def test_threads_follow_the_allocation(monkeypatch):

@@ -43,7 +43,10 @@ def test_every_layout(tmp_path, case):
     ],
 )
 def test_model_files(file, projectile, method, charge, unit):
-    truth = {"reactions": [{"projectile": projectile, "target": "27Al", "beam_energy": 47}], "units": {}}
+    truth = {
+        "reactions": [{"projectile": projectile, "target": "27Al", "beam_energy": 47}],
+        "units": {},
+    }
     config = load_config(completed(DATA / file, truth))
     units = config.units
     assert (config.source.method, config.source.charge) == (method, charge)
@@ -51,9 +54,14 @@ def test_model_files(file, projectile, method, charge, unit):
 
 
 def test_the_sample_and_a_table(tmp_path, sample, clean):
-    truth = {"reactions": [{"projectile": "40Ar", "target": "27Al", "beam_energy": 47}], "units": {}}
+    truth = {
+        "reactions": [{"projectile": "40Ar", "target": "27Al", "beam_energy": 47}],
+        "units": {},
+    }
     assert completed(SAMPLE, truth)["branches"]["mass_measured"] == "mass_measured == 1"
-    table = ak.to_dataframe(ak.zip(columns_of(sample))).reset_index(level=0, names=["Evt", "particle"])
+    table = ak.to_dataframe(ak.zip(columns_of(sample))).reset_index(
+        level=0, names=["Evt", "particle"]
+    )
     table.to_csv(tmp_path / "in.csv", index=False)
     config = completed(tmp_path / "in.csv", truth)
     assert config["source"]["method"] == "three-source"

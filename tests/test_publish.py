@@ -26,7 +26,9 @@ def rows_of(path):
 def test_every_figure_has_a_vector_pdf_a_png_and_its_numbers(analysed):
     _, out, results = analysed
     names = [*BUILDERS, "source_fits_0"]
-    assert {path.name for path in (out / "plots").iterdir()} == {f"{n}.{k}" for n in names for k in ("pdf", "png", "csv")}
+    assert {path.name for path in (out / "plots").iterdir()} == {
+        f"{n}.{k}" for n in names for k in ("pdf", "png", "csv")
+    }
     for name in names:
         pdf = (out / "plots" / f"{name}.pdf").read_bytes()
         assert b"/FontFile2" in pdf
@@ -35,7 +37,9 @@ def test_every_figure_has_a_vector_pdf_a_png_and_its_numbers(analysed):
     rows = [r for r in rows_of(out / "plots" / "confusion.csv") if "E_ex/A" in r["x_quantity"]]
     drawn = [float(row["y"]) for row in rows if row["series"] == "Bayesian networks"]
     np.testing.assert_allclose(drawn, results.confusion["ex_per_a"].accuracy, rtol=1e-7)
-    assert {"Ideal classifier", "Baseline, max(p, 1 − p)", "Sample median"} <= {row["series"] for row in rows}
+    assert {"Ideal classifier", "Baseline, max(p, 1 − p)", "Sample median"} <= {
+        row["series"] for row in rows
+    }
 
 
 @pytest.mark.parametrize(("width", "inches"), [("one-column", 3.375), ("two-column", 7.0)])
@@ -91,7 +95,9 @@ def test_compare(analysed, tmp_path):
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")  # the validator leaves its schemas open
 def test_hepdata_validates(analysed):
-    validators = pytest.importorskip("hepdata_validator.full_submission_validator", reason="needs the hepdata extra")
+    validators = pytest.importorskip(
+        "hepdata_validator.full_submission_validator", reason="needs the hepdata extra"
+    )
     path = nimrod_ml.hepdata(analysed[1])
     assert validators.FullSubmissionValidator().validate(archive=str(path))
     with tarfile.open(path) as archive:

@@ -7,7 +7,17 @@ import awkward as ak
 import numpy as np
 import pytest
 import uproot
-from support import BEAM, BRANCHES, DATA, assert_same_events, columns_of, config_of, needs_shared, reduced, write_tree
+from support import (
+    BEAM,
+    BRANCHES,
+    DATA,
+    assert_same_events,
+    columns_of,
+    config_of,
+    needs_shared,
+    reduced,
+    write_tree,
+)
 
 import nimrod_ml
 from nimrod_ml.errors import NimrodError
@@ -16,7 +26,12 @@ IDENTITY = {"Z": "Z", "A": "A"}
 
 
 def check(tmp_path, clean, columns, branches=BRANCHES, units=None, **reaction):
-    config = config_of(write_tree(tmp_path / "in.root", columns), branches=branches, units=units, reaction=BEAM | reaction)
+    config = config_of(
+        write_tree(tmp_path / "in.root", columns),
+        branches=branches,
+        units=units,
+        reaction=BEAM | reaction,
+    )
     found = reduced(config, tmp_path / "out")
     assert_same_events(found, clean)
     return found
@@ -33,7 +48,9 @@ def test_momentum_units(tmp_path, sample, clean, unit, scale):
     check(tmp_path, clean, columns_of(sample) | momenta, units={"momentum": unit})
 
 
-@pytest.mark.parametrize(("unit", "light"), [("c", 1), ("cm/ns", 29.9792458), ("mm/ns", 299.792458)])
+@pytest.mark.parametrize(
+    ("unit", "light"), [("c", 1), ("cm/ns", 29.9792458), ("mm/ns", 299.792458)]
+)
 def test_velocities(tmp_path, sample, clean, unit, light):
     velocities = {f"v{axis}": sample[f"p{axis}"] / sample.energy * light for axis in "xyz"}
     names = IDENTITY | {name: name for name in velocities}
@@ -45,7 +62,13 @@ def test_energy_and_angles(tmp_path, sample, clean, energy, angle):
     kinetic = (sample.energy - sample.mass) / {"MeV": 1, "GeV": 1000, "MeV/u": sample.A}[energy]
     theta, phi = (value * (180 / np.pi if angle == "deg" else 1) for value in angles(sample))
     columns = columns_of(sample, "Z", "A") | {"energy": kinetic, "theta": theta, "phi": phi}
-    check(tmp_path, clean, columns, {name: name for name in columns}, {"energy": energy, "angle": angle})
+    check(
+        tmp_path,
+        clean,
+        columns,
+        {name: name for name in columns},
+        {"energy": energy, "angle": angle},
+    )
 
 
 @pytest.mark.parametrize("frame", ["lab", "cm"])
@@ -53,7 +76,10 @@ def test_energy_and_angles(tmp_path, sample, clean, energy, angle):
 def test_frames_and_beam_axes(tmp_path, sample, clean, frame, axis):
     # 40Ar and 27Al weigh 37215.526 and 25126.501 MeV.
     beta = np.sqrt(1880 * (1880 + 2 * 37215.526)) / (37215.526 + 1880 + 25126.501) * (frame == "cm")
-    along, sign = (sample.pz - beta * sample.energy) / np.sqrt(1 - beta**2), -1 if "-" in axis else 1
+    along, sign = (
+        (sample.pz - beta * sample.energy) / np.sqrt(1 - beta**2),
+        -1 if "-" in axis else 1,
+    )
     order = {"x": ("py", "pz", "px"), "y": ("pz", "px", "py"), "z": ("px", "py", "pz")}[axis[-1]]
     momenta = dict(zip(order, (sample.px, sign * sample.py, sign * along), strict=True))
     units = {"momentum": "MeV/c", "frame": frame, "beam_axis": axis}
@@ -71,30 +97,53 @@ def test_pdg_codes_with_gammas_and_neutrons_in_front(tmp_path, sample, clean):
 
 def test_fixed_arrays_with_stale_slots_and_neutron_numbers(tmp_path, sample, clean):
     stored = columns_of(sample, "Z", "px", "py", "pz") | {"N": sample.A - sample.Z}
-    columns = {n: ak.fill_none(ak.pad_none(v, 30, clip=True), 7).to_numpy() for n, v in stored.items()}
-    columns |= {"Z": columns["Z"].astype(np.int8), "count": ak.num(sample.Z).to_numpy().astype(np.uint8)}
+    columns = {
+        n: ak.fill_none(ak.pad_none(v, 30, clip=True), 7).to_numpy() for n, v in stored.items()
+    }
+    columns |= {
+        "Z": columns["Z"].astype(np.int8),
+        "count": ak.num(sample.Z).to_numpy().astype(np.uint8),
+    }
     check(tmp_path, clean, columns, {name: name for name in columns})
 
 
 def test_gold_in_a_signed_byte(tmp_path):
-    one = {"Z": np.int8([79]), "A": np.int16([197]).astype(np.int8)} | dict.fromkeys(["px", "py", "pz"], np.zeros(1))
+    one = {"Z": np.int8([79]), "A": np.int16([197]).astype(np.int8)} | dict.fromkeys(
+        ["px", "py", "pz"], np.zeros(1)
+    )
     path = write_tree(tmp_path / "in.root", {name: ak.unflatten(v, [1]) for name, v in one.items()})
-    config = config_of(path, reaction={"projectile": "197Au"}, source={"method": "all", "charge": 79})
+    config = config_of(
+        path, reaction={"projectile": "197Au"}, source={"method": "all", "charge": 79}
+    )
     assert reduced(config, tmp_path).A.tolist() == [[197]]
 
 
 def test_cuts_weights_parents_and_extra_branches(tmp_path, sample, clean):
     entry = np.arange(len(sample))
-    columns = columns_of(sample) | {"trigger": entry % 2, "w": entry % 5 * 0.5, "mother": entry // 10, "file": entry + 2**60}
-    names = BRANCHES | {"event_cut": "trigger == 1", "weight": "w", "parent": "mother", "extra": ["file"]}
-    reduction = nimrod_ml.reduce(config := config_of(write_tree(tmp_path / "in.root", columns), branches=names), tmp_path)
+    columns = columns_of(sample) | {
+        "trigger": entry % 2,
+        "w": entry % 5 * 0.5,
+        "mother": entry // 10,
+        "file": entry + 2**60,
+    }
+    names = BRANCHES | {
+        "event_cut": "trigger == 1",
+        "weight": "w",
+        "parent": "mother",
+        "extra": ["file"],
+    }
+    reduction = nimrod_ml.reduce(
+        config := config_of(write_tree(tmp_path / "in.root", columns), branches=names), tmp_path
+    )
     found = reduced(config, tmp_path)
     assert found.entry.tolist() == [e for e in clean.entry.tolist() if e % 2 and e % 5]
     assert found.weight.tolist() == (found.entry % 5 * 0.5).tolist()
     assert found.parent.tolist() == (found.entry // 10).tolist()
     assert found.extra_file.tolist() == (found.entry + 2**60).tolist()
     flow = dict(reduction.events.rows())
-    assert flow["read"] == flow["selected"] + sum(n for name, n in flow.items() if name.startswith("dropped"))
+    assert flow["read"] == flow["selected"] + sum(
+        n for name, n in flow.items() if name.startswith("dropped")
+    )
 
 
 def test_masses_that_were_not_measured(tmp_path, sample):
@@ -102,27 +151,57 @@ def test_masses_that_were_not_measured(tmp_path, sample):
     some = reduced(config_of(path, branches=BRANCHES | {"mass_formula": "2Z"}), tmp_path)
     assert ak.all(some.mass_measured == (some.Z < 4))
     assert ak.all((some.A == 2 * some.Z)[some.Z >= 4])
-    none = reduced(config_of(path, branches={k: v for k, v in BRANCHES.items() if k != "A"}), tmp_path)
+    none = reduced(
+        config_of(path, branches={k: v for k, v in BRANCHES.items() if k != "A"}), tmp_path
+    )
     assert not ak.any(none.mass_measured)
     assert ak.all(none.A[none.Z == 5] == 11)
 
 
 def test_the_users_own_source_tag(tmp_path, sample):
     path = write_tree(tmp_path / "in.root", columns_of(sample, *BRANCHES, "origin"))
-    found = reduced(config_of(path, branches=BRANCHES | {"source_tag": "origin == 0"}, source={"method": "tag"}), tmp_path)
-    assert found.entry.tolist() == np.flatnonzero(ak.sum(sample.Z[sample.origin == 0], axis=1) == 12).tolist()
+    found = reduced(
+        config_of(
+            path, branches=BRANCHES | {"source_tag": "origin == 0"}, source={"method": "tag"}
+        ),
+        tmp_path,
+    )
+    assert (
+        found.entry.tolist()
+        == np.flatnonzero(ak.sum(sample.Z[sample.origin == 0], axis=1) == 12).tolist()
+    )
 
 
 def test_rings_and_modules(tmp_path, sample):
     theta, phi = (value * 180 / np.pi for value in angles(sample))
     ring, module = (ak.values_astype(value, np.int32) for value in (theta // 2, (phi + 180) // 15))
-    rows = [f"{r};{m};{2 * r + 1},0;{15 * m - 172},5".replace(",5", ",0") for r in range(90) for m in range(25)]
-    (tmp_path / "indra.csv").write_text("Detector geometry\nRing;Module;Theta (deg);Phi (deg)\n" + "\n".join(rows))
+    rows = [
+        f"{r};{m};{2 * r + 1},0;{15 * m - 172},5".replace(",5", ",0")
+        for r in range(90)
+        for m in range(25)
+    ]
+    (tmp_path / "indra.csv").write_text(
+        "Detector geometry\nRing;Module;Theta (deg);Phi (deg)\n" + "\n".join(rows)
+    )
     columns = columns_of(sample, "Z", "A") | {"energy": sample.energy - sample.mass}
-    units, direct = {"energy": "MeV", "angle": "deg"}, columns | {"theta": 2 * ring + 1, "phi": 15 * module - 172}
-    expected = reduced(config_of(write_tree(tmp_path / "a.root", direct), branches={n: n for n in direct}, units=units), tmp_path)
+    units, direct = (
+        {"energy": "MeV", "angle": "deg"},
+        columns | {"theta": 2 * ring + 1, "phi": 15 * module - 172},
+    )
+    expected = reduced(
+        config_of(
+            write_tree(tmp_path / "a.root", direct), branches={n: n for n in direct}, units=units
+        ),
+        tmp_path,
+    )
     numbered = columns | {"ring": ring, "module": module}
-    check(tmp_path, expected, numbered, {n: n for n in numbered} | {"geometry": str(tmp_path / "indra.csv")}, units)
+    check(
+        tmp_path,
+        expected,
+        numbered,
+        {n: n for n in numbered} | {"geometry": str(tmp_path / "indra.csv")},
+        units,
+    )
 
 
 def test_friend_trees(tmp_path, sample, clean):
@@ -159,7 +238,9 @@ def test_globs_lists_and_an_empty_tree(tmp_path, sample, clean):
 
 @pytest.fixture
 def table(sample):
-    return ak.to_dataframe(ak.zip(columns_of(sample))).reset_index(level=0, names=["event", "particle"])
+    return ak.to_dataframe(ak.zip(columns_of(sample))).reset_index(
+        level=0, names=["event", "particle"]
+    )
 
 
 def from_table(path, event="event"):
@@ -169,7 +250,9 @@ def from_table(path, event="event"):
 def test_parquet_and_flat_trees(tmp_path, table, clean):
     table.to_parquet(tmp_path / "in.parquet")
     assert_same_events(from_table(tmp_path / "in.parquet"), clean)
-    assert_same_events(from_table(write_tree(tmp_path / "in.root", {n: table[n].to_numpy() for n in table})), clean)
+    assert_same_events(
+        from_table(write_tree(tmp_path / "in.root", {n: table[n].to_numpy() for n in table})), clean
+    )
 
 
 @pytest.mark.parametrize(
@@ -180,10 +263,21 @@ def test_parquet_and_flat_trees(tmp_path, table, clean):
         ({"decimal": ","}, str),
         ({"sep": "\t"}, str.upper),
         ({"sep": " "}, lambda text: "# " + text.replace(" ", "   ").replace("\n", "\n  ")),
-        ({}, lambda text: "AMD output for 40Ar + 27Al, run 5\n\n" + text.replace("\n3,", "\n\n,,,,,\n3,")),
-        ({}, lambda text: text.replace(",", ", ").replace("\n", "\r\n").replace("px", "px (MeV/c)")),
+        (
+            {},
+            lambda text: (
+                "AMD output for 40Ar + 27Al, run 5\n\n" + text.replace("\n3,", "\n\n,,,,,\n3,")
+            ),
+        ),
+        (
+            {},
+            lambda text: text.replace(",", ", ").replace("\n", "\r\n").replace("px", "px (MeV/c)"),
+        ),
         ({"quoting": csv.QUOTE_ALL}, lambda text: "\ufeff" + text),
-        ({"sep": " ", "float_format": "%.8E"}, lambda text: text.replace("E+", "D+").replace("E-", "D-")),
+        (
+            {"sep": " ", "float_format": "%.8E"},
+            lambda text: text.replace("E+", "D+").replace("E-", "D-"),
+        ),
         ({}, lambda text: text.replace("\n700,", "\nevent,Z,A,px,py,pz\n700,", 1)),
     ],
 )
@@ -209,7 +303,9 @@ def test_ambiguous_tables_are_refused(tmp_path, table, clean):
 
 def layout_cases(kind):
     listing = DATA / "layouts" / "cases.tsv"
-    rows = csv.DictReader(listing.read_text().splitlines(), delimiter="\t") if listing.exists() else []
+    rows = (
+        csv.DictReader(listing.read_text().splitlines(), delimiter="\t") if listing.exists() else []
+    )
     return [pytest.param(row, id=row["name"]) for row in rows if row["kind"] == kind]
 
 
@@ -217,7 +313,10 @@ def layout_cases(kind):
 @pytest.mark.parametrize("case", layout_cases("good"))
 def test_good_layouts(tmp_path, case):
     folder = DATA / "layouts"
-    found, expected = reduced(folder / f"{case['name']}.toml", tmp_path), np.loadtxt(folder / "expected.csv", delimiter=",", skiprows=1)
+    found, expected = (
+        reduced(folder / f"{case['name']}.toml", tmp_path),
+        np.loadtxt(folder / "expected.csv", delimiter=",", skiprows=1),
+    )
     assert np.column_stack([found.entry, found.zm.to_numpy()]).tolist() == expected[:, :13].tolist()
     np.testing.assert_allclose(found.e_kinetic, expected[:, 13], atol=0.005)
     assert_same_events(found, reduced(folder / "clean.toml", tmp_path))

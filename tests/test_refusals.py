@@ -6,7 +6,16 @@ import awkward as ak
 import numpy as np
 import pytest
 import uproot
-from support import BRANCHES, SAMPLE, assert_identical, columns_of, config_of, read_tree, reduced, write_tree
+from support import (
+    BRANCHES,
+    SAMPLE,
+    assert_identical,
+    columns_of,
+    config_of,
+    read_tree,
+    reduced,
+    write_tree,
+)
 
 import nimrod_ml
 from nimrod_ml.core.limits import MAX_FILES, MAX_MULTIPLICITY
@@ -25,7 +34,9 @@ def spoiled(values, entries, junk):
     return ak.where(hit & (ak.local_index(values) == 0), junk, values)
 
 
-@pytest.mark.parametrize(("branch", "junk"), [("Z", -1), ("Z", 119), ("Z", 1.5), ("A", 0), ("px", np.nan), ("pz", 1e6)])
+@pytest.mark.parametrize(
+    ("branch", "junk"), [("Z", -1), ("Z", 119), ("Z", 1.5), ("A", 0), ("px", np.nan), ("pz", 1e6)]
+)
 def test_unphysical_events_are_dropped_up_to_one_in_a_thousand(tmp_path, branch, junk):
     events = read_tree(SAMPLE)
 
@@ -34,16 +45,30 @@ def test_unphysical_events_are_dropped_up_to_one_in_a_thousand(tmp_path, branch,
         return config_of(write_tree(tmp_path / "in.root", columns))
 
     assert nimrod_ml.reduce(with_junk_in(range(11, 16)), tmp_path / "few").events.unphysical == 5
-    refused(with_junk_in(range(11, 17)), tmp_path / "many", rf"6 of 5,000 .*in\.root.*entry 11 has .*{branch} = ")
+    refused(
+        with_junk_in(range(11, 17)),
+        tmp_path / "many",
+        rf"6 of 5,000 .*in\.root.*entry 11 has .*{branch} = ",
+    )
 
 
 def test_junk_that_is_cut_is_not_checked(tmp_path, sample):
     columns = columns_of(sample) | {"px": spoiled(sample.px, range(300), np.inf)}
-    config = config_of(write_tree(tmp_path / "in.root", columns), branches=BRANCHES | {"good": "px < 1e9"})
+    config = config_of(
+        write_tree(tmp_path / "in.root", columns), branches=BRANCHES | {"good": "px < 1e9"}
+    )
     assert nimrod_ml.reduce(config, tmp_path).events.unphysical == 0
 
 
-@pytest.mark.parametrize(("scale", "unit", "message"), [(1e-3, "MeV/c", "too slow"), (1, "GeV/c", "far more energy"), (1, "MeV/c/u", "far more energy"), (None, "MeV/c", "too slow")])
+@pytest.mark.parametrize(
+    ("scale", "unit", "message"),
+    [
+        (1e-3, "MeV/c", "too slow"),
+        (1, "GeV/c", "far more energy"),
+        (1, "MeV/c/u", "far more energy"),
+        (None, "MeV/c", "too slow"),
+    ],
+)
 def test_impossible_units(tmp_path, sample, scale, unit, message):
     momenta = {p: sample[p] * (scale or 1 / sample.A) for p in ("px", "py", "pz")}
     path = write_tree(tmp_path / "in.root", columns_of(sample) | momenta)
@@ -52,20 +77,38 @@ def test_impossible_units(tmp_path, sample, scale, unit, message):
 
 def test_radians_declared_as_degrees(tmp_path, sample):
     columns = columns_of(sample, "Z", "A") | {"energy": sample.energy - sample.mass}
-    columns |= {"theta": np.arctan2(np.hypot(sample.px, sample.py), sample.pz), "phi": np.arctan2(sample.py, sample.px)}
-    config = config_of(write_tree(tmp_path / "in.root", columns), branches={n: n for n in columns}, units={"energy": "MeV", "angle": "deg"})
+    columns |= {
+        "theta": np.arctan2(np.hypot(sample.px, sample.py), sample.pz),
+        "phi": np.arctan2(sample.py, sample.px),
+    }
+    config = config_of(
+        write_tree(tmp_path / "in.root", columns),
+        branches={n: n for n in columns},
+        units={"energy": "MeV", "angle": "deg"},
+    )
     refused(config, tmp_path, "look like radians")
 
 
 def test_faults_of_structure(tmp_path, sample):
     counts = ak.num(sample.Z).to_numpy()
-    fixed = {n: ak.fill_none(ak.pad_none(v, 30, clip=True), 0).to_numpy() for n, v in columns_of(sample).items()}
-    path = write_tree(tmp_path / "fixed.root", fixed | {"n": np.where(np.arange(len(counts)) == 9, -1, counts)})
+    fixed = {
+        n: ak.fill_none(ak.pad_none(v, 30, clip=True), 0).to_numpy()
+        for n, v in columns_of(sample).items()
+    }
+    path = write_tree(
+        tmp_path / "fixed.root", fixed | {"n": np.where(np.arange(len(counts)) == 9, -1, counts)}
+    )
     refused(config_of(path), tmp_path, r"Set branches\.count")
-    refused(config_of(path, branches=BRANCHES | {"count": "n"}), tmp_path, "entry 9: the counter 'n' is -1")
+    refused(
+        config_of(path, branches=BRANCHES | {"count": "n"}),
+        tmp_path,
+        "entry 9: the counter 'n' is -1",
+    )
     path = write_tree(tmp_path / "short.root", columns_of(sample) | {"py": sample.py[:, :5]})
     refused(config_of(path), tmp_path, "unequal lengths. 'py' has 5")
-    refused(config_of(SAMPLE, branches=BRANCHES | {"weight": "px"}), tmp_path, "'px' is used per event")
+    refused(
+        config_of(SAMPLE, branches=BRANCHES | {"weight": "px"}), tmp_path, "'px' is used per event"
+    )
     refused(config_of(f"{SAMPLE}:evnts"), tmp_path, "no tree 'evnts'. Did you mean 'events'")
 
 
@@ -79,11 +122,19 @@ def test_limits(tmp_path):
 def test_lists_of_files(tmp_path):
     refused(config_of(SAMPLE, tmp_path / "run*.root"), tmp_path, "No file matches")
     refused(config_of(SAMPLE, tmp_path / "gone.root"), tmp_path, r"gone\.root: no such file")
-    refused(config_of(f"{SAMPLE}:events", shutil.copy(SAMPLE, tmp_path / "copy.root")), tmp_path, "counted twice")
+    refused(
+        config_of(f"{SAMPLE}:events", shutil.copy(SAMPLE, tmp_path / "copy.root")),
+        tmp_path,
+        "counted twice",
+    )
 
 
 def test_nothing_selected_shows_the_cut_flow(tmp_path):
-    refused(config_of(SAMPLE, source={"charge": 40}), tmp_path, r"5,000  read\n +5,000  dropped: source of another")
+    refused(
+        config_of(SAMPLE, source={"charge": 40}),
+        tmp_path,
+        r"5,000  read\n +5,000  dropped: source of another",
+    )
 
 
 def test_an_input_is_never_overwritten(tmp_path):
@@ -96,7 +147,10 @@ def test_an_input_is_never_overwritten(tmp_path):
 
 
 def test_skipping_bad_files_and_mending_them(tmp_path, sample):
-    paths = [write_tree(tmp_path / f"run{i}.root", columns_of(sample[i::4]), compression=uproot.ZLIB(1)) for i in range(4)]
+    paths = [
+        write_tree(tmp_path / f"run{i}.root", columns_of(sample[i::4]), compression=uproot.ZLIB(1))
+        for i in range(4)
+    ]
     config, whole = config_of(*paths), [path.read_bytes() for path in paths]
     expected = reduced(config, tmp_path / "expected")
     with uproot.open(paths[2]) as file:
@@ -121,7 +175,11 @@ def test_skipping_bad_files_and_mending_them(tmp_path, sample):
 
 @pytest.mark.parametrize("failures", [2, 100])
 def test_passing_io_errors_are_retried(tmp_path, monkeypatch, failures):
-    expected, read, calls = reduced(config_of(SAMPLE), tmp_path / "expected"), TTreeReader.column, []
+    expected, read, calls = (
+        reduced(config_of(SAMPLE), tmp_path / "expected"),
+        TTreeReader.column,
+        [],
+    )
 
     def flaky(self, name, start, stop):
         if start > 0 and len(calls) < failures:  # after the first chunk has been written

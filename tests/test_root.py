@@ -8,7 +8,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import BEAM, BRANCHES, PROJECT, SAMPLE, assert_same_events, cli, columns_of, config_of, needs, read_tree, reduced, root_macro, write_tree
+from support import (
+    BEAM,
+    BRANCHES,
+    PROJECT,
+    SAMPLE,
+    assert_same_events,
+    cli,
+    columns_of,
+    config_of,
+    needs,
+    read_tree,
+    reduced,
+    root_macro,
+    write_tree,
+)
 
 import nimrod_ml
 from nimrod_ml.errors import InputError
@@ -25,7 +39,9 @@ IN_CLASS = {key: f"det.{name}" for key, name in (BRANCHES | COLUMNS | {"count": 
 LAYOUTS = {
     "counted_2d": BRANCHES | COLUMNS,
     "fixed_2d": BRANCHES | COLUMNS | {"count": "n"},
-    "fixed_by_axis": BRANCHES | {f"p{axis}": f"p[{i}][]" for i, axis in enumerate("xyz")} | {"count": "n"},
+    "fixed_by_axis": BRANCHES
+    | {f"p{axis}": f"p[{i}][]" for i, axis in enumerate("xyz")}
+    | {"count": "n"},
     "packed_counted": BRANCHES,
     "packed_fixed": BRANCHES | {"count": "n"},
     "packed_members": {key: f"det.{key}" for key in BRANCHES},
@@ -52,7 +68,9 @@ def fixtures(tmp_path_factory):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_that_root_writes(fixtures, tmp_path, layout):
     path, expected = fixtures
-    assert_same_events(reduced(config_of(f"{path}:{layout}", branches=LAYOUTS[layout]), tmp_path), expected)
+    assert_same_events(
+        reduced(config_of(f"{path}:{layout}", branches=LAYOUTS[layout]), tmp_path), expected
+    )
     suggested = tomllib.loads(nimrod_ml.suggest_config(f"{path}:{layout}"))
     suggested["reactions"][0] |= BEAM
     assert_same_events(reduced(suggested | {"source": {"method": "rapidity"}}, tmp_path), expected)
@@ -61,7 +79,9 @@ def test_layouts_that_root_writes(fixtures, tmp_path, layout):
 @needs("root")
 def test_a_packed_range_in_units_of_pi(fixtures):
     with open_input(Location(str(fixtures[0]), "packed_fixed")) as reader:
-        azimuth, px, py = (reader.column(name, 0, 20).values[:, 0] for name in ("azimuth", "px", "py"))
+        azimuth, px, py = (
+            reader.column(name, 0, 20).values[:, 0] for name in ("azimuth", "px", "py")
+        )
     np.testing.assert_allclose(azimuth, np.arctan2(py, px), atol=1e-4)
 
 
@@ -74,7 +94,9 @@ def test_flattening_an_unsplit_tree(fixtures, tmp_path):
     arguments = (path, "unsplit_clones", "flat.root")
     assert root_macro("flatten.C", *arguments, "Z=nuc.fCharge", folder=tmp_path).returncode == 2
     done = root_macro("flatten.C", *arguments, formulas, "number=Entry$", folder=tmp_path)
-    found = reduced(config_of(tmp_path / "flat.root", branches=BRANCHES | {"extra": "number"}), tmp_path)
+    found = reduced(
+        config_of(tmp_path / "flat.root", branches=BRANCHES | {"extra": "number"}), tmp_path
+    )
     assert_same_events(found, expected)
     assert found.number.tolist() == found.entry.tolist(), done.stderr
     assert root_macro("flatten.C", *arguments, formulas, folder=tmp_path).returncode == 2
@@ -92,13 +114,14 @@ void check() {
     tree->Draw(TString(name == "qxy" ? "px*px-py*py" : "(px*px-py*py)^2") + ":ex_per_a>>" + name,
                "weight*(Z==1&&A==2)", "prof goff");
     for (int bin = 1; bin <= own.GetNbinsX(); ++bin)
-      printf("BIN [%%.17g, %%.17g, %%.17g, %%.17g]\\n", ours->GetBinContent(bin), ours->GetBinError(bin),
-             own.GetBinContent(bin), own.GetBinError(bin));
+      printf("BIN [%%.17g, %%.17g, %%.17g, %%.17g]\\n", ours->GetBinContent(bin),
+             ours->GetBinError(bin), own.GetBinContent(bin), own.GetBinError(bin));
   }
   printf("FRIEND %%lld\\n", tree->GetEntries("t_ap == 2 * ex_per_a"));
   auto *graph = curve_graph(results, "caloric");
   for (int i = 0; i < graph->GetN(); ++i)
-    printf("POINT [%%.17g, %%.17g, %%.17g]\\n", graph->GetPointX(i), graph->GetPointY(i), graph->GetErrorY(i));
+    printf("POINT [%%.17g, %%.17g, %%.17g]\\n", graph->GetPointX(i), graph->GetPointY(i),
+           graph->GetErrorY(i));
 }
 """
 
@@ -106,27 +129,47 @@ void check() {
 @needs("root")
 def test_root_agrees_with_our_weighted_profiles(analysed, simulated, tmp_path):
     results = analysed[2]
-    reduction = nimrod_ml.reduce(config_of(simulated, branches=BRANCHES | {"weight": "ex_true"}), tmp_path)
+    reduction = nimrod_ml.reduce(
+        config_of(simulated, branches=BRANCHES | {"weight": "ex_true"}), tmp_path
+    )
     with open_events(tmp_path) as events:
         survey = Survey(events, reduction, reduction.config)
     friend = {"t_ap": 2 * survey.sample.control}
-    write_root_results(tmp_path / "results.root", results, survey.thermometers, survey.sample, friend)
+    write_root_results(
+        tmp_path / "results.root", results, survey.thermometers, survey.sample, friend
+    )
     (tmp_path / "check.C").write_text(CHECK % (PROJECT / "macros" / "draw_results.C"))
-    done = subprocess.run(["root", "-l", "-b", "-q", "check.C"], cwd=tmp_path, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        ["root", "-l", "-b", "-q", "check.C"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
 
     def printed(tag):
-        return np.array([json.loads(line[len(tag) :]) for line in done.stdout.splitlines() if line.startswith(tag)])
+        return np.array(
+            [
+                json.loads(line[len(tag) :])
+                for line in done.stdout.splitlines()
+                if line.startswith(tag)
+            ]
+        )
 
     bins = printed("BIN")
     assert np.count_nonzero(bins[:, 3]) > 16
     np.testing.assert_allclose(bins[:, :2], bins[:, 2:], rtol=1e-9)
     assert printed("FRIEND").tolist() == [reduction.events.selected]
-    np.testing.assert_allclose(printed("POINT").T, [*vars(results.caloric.points).values()], rtol=1e-12)
+    np.testing.assert_allclose(
+        printed("POINT").T, [*vars(results.caloric.points).values()], rtol=1e-12
+    )
 
 
 @needs("root")
 def test_drawing_the_results(analysed, tmp_path):
-    done = root_macro("draw_results.C", analysed[1] / "results.root", "figures.pdf", folder=tmp_path)
+    done = root_macro(
+        "draw_results.C", analysed[1] / "results.root", "figures.pdf", folder=tmp_path
+    )
     assert not any(word in done.stderr for word in ("Error", "error", "Warning in <T")), done.stderr
     assert (tmp_path / "figures.pdf").stat().st_size > 20_000
 
@@ -136,7 +179,16 @@ def test_rdataframe_selects_the_same_events(simulated, tmp_path):
     events = read_tree(simulated)[:20_000]
     path = write_tree(tmp_path / "in.root", columns_of(events) | {"entry": np.arange(len(events))})
     ours = reduced(config_of(path, source={"method": "three-source"}), tmp_path)
-    subprocess.run([sys.executable, PROJECT / "benchmarks" / "peers.py", "rdataframe_tables", tmp_path, tmp_path / "tables"], check=True)
+    subprocess.run(
+        [
+            sys.executable,
+            PROJECT / "benchmarks" / "peers.py",
+            "rdataframe_tables",
+            tmp_path,
+            tmp_path / "tables",
+        ],
+        check=True,
+    )
     done = root_macro("rdataframe_reduce.C", path, "tables", "peer.root", 1, folder=tmp_path)
     assert done.returncode == 0, done.stderr
     assert_same_events(read_tree(tmp_path / "peer.root"), ours, tolerance=1e-4)
@@ -144,4 +196,6 @@ def test_rdataframe_selects_the_same_events(simulated, tmp_path):
 
 def test_the_macros_are_installed():
     installed = Path(cli("macros").stdout.strip())
-    assert {path.name for path in installed.glob("*.C")} == {path.name for path in (PROJECT / "macros").glob("*.C")}
+    assert {path.name for path in installed.glob("*.C")} == {
+        path.name for path in (PROJECT / "macros").glob("*.C")
+    }

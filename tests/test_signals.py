@@ -15,7 +15,9 @@ def zm(*partitions, charge=12):
 
 def signals_of(rows, weights_by_bin):
     table = csr_array(np.tile(np.array(weights_by_bin, float), (GROUPS, 1)))
-    return measure_signals(rows, table, np.arange(len(weights_by_bin)) + 0.5, replicate_weights(20, 0))
+    return measure_signals(
+        rows, table, np.arange(len(weights_by_bin)) + 0.5, replicate_weights(20, 0)
+    )
 
 
 def test_one_partition():
@@ -36,18 +38,28 @@ def test_averages_over_two_partitions():
     np.testing.assert_allclose(curves["zmax_variance"], [0, 9 / 7, 6.75 / 5.5], atol=1e-12)
     np.testing.assert_allclose(curves["imf_multiplicity"], [1, 1.5, 1.75])
     np.testing.assert_allclose(curves["multiplicity_derivative"], [1.5, 0.75])
-    np.testing.assert_allclose(curves["entropy"], [0, np.log(2), np.log(4) - 0.75 * np.log(3)], atol=1e-12)
+    np.testing.assert_allclose(
+        curves["entropy"], [0, np.log(2), np.log(4) - 0.75 * np.log(3)], atol=1e-12
+    )
     np.testing.assert_allclose(curves["gamma2"], [1, (1 + 88 / 64) / 2, (1 + 3 * 88 / 64) / 4])
     np.testing.assert_allclose(curves["bimodality"], [2 / 3, 1 / 2, 5 / 12])
     # The parabola through (0.5, 0), (1.5, 9/7) and (2.5, 27/22).
-    assert signals.markers["zmax_variance"].value == pytest.approx(1.5 + 27 / 44 / (18 / 7 - 27 / 22))
+    assert signals.markers["zmax_variance"].value == pytest.approx(
+        1.5 + 27 / 44 / (18 / 7 - 27 / 22)
+    )
     assert np.isnan(signals.markers["imf_multiplicity"].value)
-    np.testing.assert_allclose(np.exp([signals.campi.log_s2, signals.campi.log_zmax]), [[2, 22 / 8], [10, 4]])
+    np.testing.assert_allclose(
+        np.exp([signals.campi.log_s2, signals.campi.log_zmax]), [[2, 22 / 8], [10, 4]]
+    )
     np.testing.assert_allclose(signals.campi.share, [3 / 7, 4 / 7])
 
 
 def test_zipfs_law_and_fishers():
-    assert signals_of(zm([60, 30, 20, 15, 12, 10], charge=147), [[1]]).curves["zipf"].y == pytest.approx([1])
+    assert signals_of(zm([60, 30, 20, 15, 12, 10], charge=147), [[1]]).curves[
+        "zipf"
+    ].y == pytest.approx([1])
     rows = zm(*([z] + [1] * (12 - z) for z in range(2, 8)))
-    assert signals_of(rows, [np.arange(2, 8) ** -2.3]).curves["fisher_tau"].y == pytest.approx([2.3])
+    assert signals_of(rows, [np.arange(2, 8) ** -2.3]).curves["fisher_tau"].y == pytest.approx(
+        [2.3]
+    )
     assert np.isnan(power_law_exponent(np.arange(1, 5), np.array([4.0, 2, 0, 0])))

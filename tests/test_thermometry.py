@@ -19,11 +19,15 @@ def maxwellian(temperature_of, shares, seed=0, size=200_000, drift=0.0, measured
     kind = rng.choice(len(shares), size, p=np.array([*shares.values()]) / sum(shares.values()))
     z, a = np.array([PROBES[name] for name in shares])[kind].T
     ex, mass = rng.uniform(1, 13, size), masses()[z, a]
-    momenta = rng.normal(size=(3, size)) * np.sqrt(mass * temperature_of(ex)) + np.outer([drift, 0, 0], mass)
+    momenta = rng.normal(size=(3, size)) * np.sqrt(mass * temperature_of(ex)) + np.outer(
+        [drift, 0, 0], mass
+    )
     particles = Particles(np.arange(size + 1), z, a, *momenta, np.full(size, measured, np.uint8))
     thermometers, group = Thermometers(np.arange(1.0, 14)), rng.integers(GROUPS, size=size)
     for _ in range(copies):
-        thermometers.fill(particles, np.outer([drift, 0, 0], np.ones(size)), ex, np.ones(size), group)
+        thermometers.fill(
+            particles, np.outer([drift, 0, 0], np.ones(size)), ex, np.ones(size), group
+        )
     return thermometers
 
 
@@ -39,7 +43,9 @@ def test_quadrupole_thermometers_return_the_planted_temperature():
 def test_transverse_motion_heats_only_the_laboratory_value():
     thermometers = maxwellian(lambda ex: 5.0, {"d": 1}, drift=0.03)
     assert thermometers.quadrupole("d_source_frame").y.mean() == pytest.approx(5, abs=0.05)
-    assert thermometers.quadrupole("d").y.mean() == pytest.approx(np.sqrt(25 + 5 * 1875.6 * 0.03**2), abs=0.05)
+    assert thermometers.quadrupole("d").y.mean() == pytest.approx(
+        np.sqrt(25 + 5 * 1875.6 * 0.03**2), abs=0.05
+    )
 
 
 @pytest.mark.parametrize("name", ["H-He", "He-Li"])
@@ -79,7 +85,9 @@ def test_copies_of_an_event_do_not_shrink_the_errors():
 
 def peak_of(temperature_of, seed):
     thermometers = maxwellian(temperature_of, {"d": 1}, seed, size=80_000)
-    return heat_capacity(caloric_curve(thermometers, Caloric()), thermometers.temperature("d", REPLICATES))
+    return heat_capacity(
+        caloric_curve(thermometers, Caloric()), thermometers.temperature("d", REPLICATES)
+    )
 
 
 def test_a_plateau_gives_a_heat_capacity_peak():

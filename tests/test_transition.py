@@ -23,7 +23,9 @@ def events(seed, theta, centre=6.0, size=40_000):
 
 def test_planted_changes_are_found_wherever_the_sample_lies():
     pulls = []
-    for seed, (change, centre) in enumerate((c, p) for c in (4, 5.2, 6.3, 7.5) for p in (4.5, 5.5, 7, None)):
+    for seed, (change, centre) in enumerate(
+        (c, p) for c in (4, 5.2, 6.3, 7.5) for p in (4.5, 5.5, 7, None)
+    ):
         found = locate_transition(*events(seed, theta := planted.sharp(change), centre))
         assert found.verdict == "localised"
         assert found.peaks[0].value == pytest.approx(planted.true_peak(theta), abs=0.2)
@@ -37,7 +39,9 @@ def test_two_changes_strongest_first():
     assert [peak.value for peak in peaks] == pytest.approx([8, 4], abs=0.15)
 
 
-@pytest.mark.parametrize(("theta", "verdict"), [(planted.GRID * 0, "no-dependence"), (planted.featureless(), "gradual")])
+@pytest.mark.parametrize(
+    ("theta", "verdict"), [(planted.GRID * 0, "no-dependence"), (planted.featureless(), "gradual")]
+)
 def test_nulls(theta, verdict):
     verdicts = [locate_transition(*events(seed, theta, size=20_000)).verdict for seed in range(12)]
     assert verdicts.count(verdict) >= 11
@@ -55,7 +59,11 @@ def test_a_change_in_ten_continuous_features(what):
     rng = np.random.default_rng(1)
     x = planted.population(rng, 40_000, 5.0)
     features, step = rng.normal(size=(len(x), 10)), np.tanh((x - 6.5) / 0.5)[:, None]
-    features = features + 0.3 * step + 0.05 * x[:, None] if what == "mean" else features * np.exp(0.2 * step)
+    features = (
+        features + 0.3 * step + 0.05 * x[:, None]
+        if what == "mean"
+        else features * np.exp(0.2 * step)
+    )
     assert locate_transition(features, x).peaks[0].value == pytest.approx(6.5, abs=0.15)
 
 
@@ -91,8 +99,12 @@ def test_refusals():
 @needs_shared
 @pytest.mark.parametrize("size", [10, 60])
 def test_ising(size):
-    t, energy, counts = np.loadtxt(DATA / "ising" / f"ising_L{size}_energy_counts.csv", delimiter=",", skiprows=1).T
-    assert locate_transition(energy, t, counts=counts).peaks[0].value == pytest.approx(2.28, abs=0.05)
+    t, energy, counts = np.loadtxt(
+        DATA / "ising" / f"ising_L{size}_energy_counts.csv", delimiter=",", skiprows=1
+    ).T
+    assert locate_transition(energy, t, counts=counts).peaks[0].value == pytest.approx(
+        2.28, abs=0.05
+    )
     hot = (t >= 3) & (t <= 6)
     assert locate_transition(energy[hot], t[hot], counts=counts[hot]).verdict == "gradual"
     scan = confusion_scan(energy, t, counts=counts, thresholds=199, network="ideal")
@@ -105,7 +117,9 @@ def test_the_parabola_and_its_flags():
     assert exact.valid
     assert (exact.value, exact.height, exact.curvature) == pytest.approx((4.3, 0.7, 0.01), abs=1e-4)
     # For five unit steps about the vertex, σ(slope) = σ/√10.
-    assert fit_vertex(x, 0.01 * (x - 4) ** 2, error).error == pytest.approx(0.01 / np.sqrt(10) / 0.02, rel=0.01)
+    assert fit_vertex(x, 0.01 * (x - 4) ** 2, error).error == pytest.approx(
+        0.01 / np.sqrt(10) / 0.02, rel=0.01
+    )
     assert not fit_vertex(x, 0.01 * (x - 12) ** 2, error).inside
     assert not fit_vertex(x, 1 - 0.001 * x**2, error).convex
     assert not fit_vertex(x, np.ones(10), error).valid
@@ -113,7 +127,9 @@ def test_the_parabola_and_its_flags():
 
 def test_the_minimum_follows_a_sample_that_has_no_transition():
     sample = make_sample(*events(0, planted.featureless(), None), None, None, None, 0)
-    controls = run_controls(sample, voting_cells(sample), threshold_grid(sample, 40), replicate_weights(20, 0), 0)
+    controls = run_controls(
+        sample, voting_cells(sample), threshold_grid(sample, 40), replicate_weights(20, 0), 0
+    )
     assert controls.follows_sample
     assert controls.slope.value == pytest.approx(1, abs=0.15)
     assert controls.shuffled_minimum == pytest.approx(6.75, abs=0.3)
@@ -125,7 +141,11 @@ def test_the_networks_match_the_exact_optimum(network):
     scan = confusion_scan(*events(1, theta, None), network=network, thresholds=15)
     inside = (planted.GRID > 0.5) & (planted.GRID < 13)
     joint = planted.probabilities(theta)[inside] / inside.sum()
-    exact = [np.maximum(*(joint[side].sum(axis=0) for side in (x < t, x >= t))).sum() for x in [planted.GRID[inside]] for t in scan.thresholds]
+    exact = [
+        np.maximum(*(joint[side].sum(axis=0) for side in (x < t, x >= t))).sum()
+        for x in [planted.GRID[inside]]
+        for t in scan.thresholds
+    ]
     np.testing.assert_allclose(scan.accuracy, exact, atol=0.015)
     assert (scan.optimal - scan.accuracy).max() < 0.01
     assert (scan.shape, scan.maximum.position) == ("W", pytest.approx(6.5, abs=0.5))
@@ -134,7 +154,9 @@ def test_the_networks_match_the_exact_optimum(network):
 def test_rows_that_do_not_repeat_get_the_shared_trunk():
     rng = np.random.default_rng(2)
     x = rng.uniform(0, 10, 20_000)
-    scan = confusion_scan(np.column_stack([x + rng.normal(size=len(x)), rng.normal(size=len(x))]), x, thresholds=9)
+    scan = confusion_scan(
+        np.column_stack([x + rng.normal(size=len(x)), rng.normal(size=len(x))]), x, thresholds=9
+    )
     assert scan.network == "shared"
     # Well inside the range, a unit Gaussian carries √(2/π)/10 of the events across a threshold.
     np.testing.assert_allclose(scan.accuracy[3:6], 1 - np.sqrt(2 / np.pi) / 10, atol=0.012)

@@ -66,17 +66,28 @@ def _steps(plan: Plan, workspace: Workspace) -> list[_Step]:
 
 
 def _slurm(steps: list[_Step]) -> str:
-    lines = ["#!/bin/sh", "# Written by `nimrod-ml batch`; run it through submit.sh.", "set -eu", "after="]
-    common = f'--parsable --cpus-per-task=1 --mem={_MEMORY_MB}M --requeue --kill-on-invalid-dep=yes ${{after:+--dependency=afterok$after}}'
+    lines = [
+        "#!/bin/sh",
+        "# Written by `nimrod-ml batch`; run it through submit.sh.",
+        "set -eu",
+        "after=",
+    ]
+    common = (
+        f"--parsable --cpus-per-task=1 --mem={_MEMORY_MB}M --requeue --kill-on-invalid-dep=yes "
+        "${after:+--dependency=afterok$after}"
+    )
     for step in steps:
         jobs = [(f"--output=logs/{step.name}-%j.log", step.arguments)] if step.arguments else []
         for first in sorted({index - index % _ARRAY_SIZE for index in step.tasks}):
             own = ",".join(str(i - first) for i in step.tasks if first <= i < first + _ARRAY_SIZE)
-            jobs.append((f"--output=logs/{step.name}-%A-%a.log --array={own}", f"{step.name} {first}"))
+            jobs.append(
+                (f"--output=logs/{step.name}-%A-%a.log --array={own}", f"{step.name} {first}")
+            )
         lines += ["", "started="]
         for options, arguments in jobs:
             lines += [
-                f'job=$(sbatch {common} --job-name=nimrod-{step.name} {options} "$@" slurm-job.sh {arguments})',
+                f"job=$(sbatch {common} \\",
+                f'    --job-name=nimrod-{step.name} {options} "$@" slurm-job.sh {arguments})',
                 'started="$started:${job%%;*}"',
             ]
         lines += ["after=$started", f'echo "{step.name}: job ${{started#:}}"']
@@ -98,7 +109,9 @@ def _condor(step: _Step, plan: Plan, workspace: Workspace, shipped: bool) -> str
         "retry_until": "2",  # the exit code of a fault that trying again cannot mend
     }
     if shipped and step.tasks:
-        fits = [f"../work/{workspace.fits_path(plan).name}"] * bool(plan.tasks["spectra"] and step.name == "reduce")
+        fits = [f"../work/{workspace.fits_path(plan).name}"] * bool(
+            plan.tasks["spectra"] and step.name == "reduce"
+        )
         pieces = ("$(key).arrays", "$(key).json")
         settings |= {
             "executable": "shipped.sh",
@@ -108,7 +121,9 @@ def _condor(step: _Step, plan: Plan, workspace: Workspace, shipped: bool) -> str
             "request_disk": "8GB",
             "transfer_input_files": ", ".join(["environment.tar.gz", "../work/plan.json", *fits]),
             "transfer_output_files": ", ".join(pieces),
-            "transfer_output_remaps": '"' + "; ".join(f"{p} = ../work/pieces/{p}" for p in pieces) + '"',
+            "transfer_output_remaps": '"'
+            + "; ".join(f"{p} = ../work/pieces/{p}" for p in pieces)
+            + '"',
         }
     elif shipped:
         settings["universe"] = "local"  # merges run on the submit host, where the pieces are

@@ -21,9 +21,13 @@ TASK_BYTES = 2 * 2**30  # enough work to be worth a slot
 
 
 def plan(
-    config: ConfigLike, out: str | os.PathLike[str], *, tasks: int | None = None,
-    skip_bad_files: bool = False, environment: str | os.PathLike[str] | None = None,
-) -> Plan:  # fmt: skip
+    config: ConfigLike,
+    out: str | os.PathLike[str],
+    *,
+    tasks: int | None = None,
+    skip_bad_files: bool = False,
+    environment: str | os.PathLike[str] | None = None,
+) -> Plan:
     """Split a reduction into about `tasks` tasks, and write its jobs to ``out/batch``.
 
     With `environment`, a packed conda environment, the HTCondor jobs need no shared disk.
@@ -81,8 +85,14 @@ def merge(out: str | os.PathLike[str]) -> Reduction:
     stored, workspace = _finished(out, "reduce")
     access = Access(stored.config, stored.inputs, {})
     # Inputs that are out of this node's sight were checked by the tasks that read them.
-    visible = [i for i, item in enumerate(stored.inputs) if not item.lost and Path(item.location.path).is_file()]
+    visible = [
+        i
+        for i, item in enumerate(stored.inputs)
+        if not item.lost and Path(item.location.path).is_file()
+    ]
     for file, changed in zip(visible, side_by_side(access.has_changed, visible), strict=True):
         if changed:
-            raise ConfigError(f"{stored.inputs[file].location} has changed, so its pieces are stale. Plan again.")
+            raise ConfigError(
+                f"{stored.inputs[file].location} has changed, so its pieces are stale. Plan again."
+            )
     return merge_events(stored, workspace, stored.tasks["reduce"])

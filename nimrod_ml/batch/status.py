@@ -32,7 +32,9 @@ def status(out: str | os.PathLike[str]) -> Status:
     for stage, tasks in plan.tasks.items():
         notes = {i: workspace.failure_path(tasks[i]) for i in workspace.unfinished(plan, stage)}
         failed = {i: note.read_text() for i, note in notes.items() if note.exists()}
-        stages[stage] = StageStatus(len(tasks) - len(notes), failed, [i for i in notes if i not in failed])
+        stages[stage] = StageStatus(
+            len(tasks) - len(notes), failed, [i for i in notes if i not in failed]
+        )
     script = str(workspace.out / "batch" / "submit.sh")
     resubmit = {name: shlex.join(["sh", script, name]) for name in ("slurm", "condor")}
     merged = workspace.merged_path(plan).exists() and (workspace.out / "events.root").exists()

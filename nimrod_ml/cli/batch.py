@@ -40,9 +40,10 @@ def _show_status(folder: Path) -> None:
 @options.overrides
 @options.skip_bad_files
 @click.option(
-    "--environment", type=click.Path(exists=True, dir_okay=False),
+    "--environment",
+    type=click.Path(exists=True, dir_okay=False),
     help="A packed conda environment, for HTCondor nodes with no shared disk.",
-)  # fmt: skip
+)
 def plan(config: Path, out: Path, overrides: tuple[str, ...], **how: Any) -> Any:
     """Split the work, and write the job files to DIR/batch."""
     from nimrod_ml.batch import stages
@@ -76,7 +77,9 @@ def merge(folder: Path, fits: bool) -> Any:
     """Merge the finished tasks into DIR/events.root."""
     from nimrod_ml.batch import stages
 
-    return stages.fit(folder) if fits else show_reduction(stages.merge(folder), folder)  # type: ignore[func-returns-value]
+    if fits:
+        return stages.fit(folder)
+    return show_reduction(stages.merge(folder), folder)
 
 
 @batch.command(hidden=True)

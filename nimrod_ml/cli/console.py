@@ -69,7 +69,9 @@ def showing_progress() -> Iterator[None]:
         log.propagate = True
 
 
-def show(rows: Iterable[Iterable[str]], paragraphs: Iterable[str] = (), header: Iterable[str] = ()) -> None:
+def show(
+    rows: Iterable[Iterable[str]], paragraphs: Iterable[str] = (), header: Iterable[str] = ()
+) -> None:
     """Print a table, and then some paragraphs."""
     console, titles = _console(), list(header)
     table = Table(*titles, show_header=bool(titles))

@@ -73,7 +73,9 @@ def run(config: Path, out: Path, overrides: tuple[str, ...], **how: Any) -> Any:
 @options.scheduler
 def reduce(config: Path, out: Path, overrides: tuple[str, ...], **how: Any) -> Any:
     """From the trees to DIR/events.root."""
-    return show_reduction(nimrod_ml.reduce(nimrod_ml.load_config(config, overrides), out, **how), out)
+    return show_reduction(
+        nimrod_ml.reduce(nimrod_ml.load_config(config, overrides), out, **how), out
+    )
 
 
 @main.command()
@@ -161,9 +163,7 @@ def init(location: str) -> None:
 @click.option("--seed", type=int, help="Short for --set seed=...")
 @options.overrides
 @options.threads
-def simulate(
-    events: int, out: Path, config: Path | None, seed: int | None, **how: Any
-) -> Any:
+def simulate(events: int, out: Path, config: Path | None, seed: int | None, **how: Any) -> Any:
     """Write simulated events, and print the config that analyses them."""
     from nimrod_ml.config.loading import read_toml
     from nimrod_ml.pipeline.simulating import config_for

@@ -11,9 +11,11 @@ config = click.argument("config", type=FILE)
 folder = click.argument("folder", metavar="DIR", type=FOLDER)
 out = click.option("--out", required=True, type=FOLDER, metavar="DIR", help="The output folder.")
 threads = click.option(
-    "--threads", type=click.IntRange(1), metavar="N",
+    "--threads",
+    type=click.IntRange(1),
+    metavar="N",
     help="Default: the batch allocation, or else the usable cores.",
-)  # fmt: skip
+)
 overrides = click.option(
     "--set", "overrides", multiple=True, metavar="KEY.PATH=VALUE", help="Override a setting."
 )

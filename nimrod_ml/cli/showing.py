@@ -13,7 +13,9 @@ def show_results(results: "Results", out: Path) -> Callable[[], None]:
     from nimrod_ml.cli.console import show
     from nimrod_ml.results.summary import conclusions, headline
 
-    return lambda: show(headline(results), [*conclusions(results), f"Report: {out / 'report.html'}"])
+    return lambda: show(
+        headline(results), [*conclusions(results), f"Report: {out / 'report.html'}"]
+    )
 
 
 def show_reduction(reduction: "Reduction", out: Path) -> Callable[[], None]:

@@ -64,9 +64,14 @@ class Autoencoders(tf.Module):  # type: ignore[misc]
 
 
 def train_autoencoders(
-    zm: Array, weight: Array, guide: Array, layers: tuple[int, int], restarts: int,
-    settings: Settings, seed: int,
-) -> tuple[Autoencoders, Array]:  # fmt: skip
+    zm: Array,
+    weight: Array,
+    guide: Array,
+    layers: tuple[int, int],
+    restarts: int,
+    settings: Settings,
+    seed: int,
+) -> tuple[Autoencoders, Array]:
     """Train on distinct rows with their weights; give the networks and each one's final loss.
 
     From a random start the network memorises the rows in a scrambled order. So the latent is

@@ -1,6 +1,6 @@
 """Bayesian networks for every threshold of a scan, stacked on one axis and trained together."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -42,11 +42,14 @@ class Classifiers(tf.Module):  # type: ignore[misc]
     def standardised(self, rows: Array) -> Array:
         return np.asarray((rows - self._centre) / self._scale, np.float32)
 
-    def posteriors(self, thresholds: slice = slice(None)) -> list[Any]:
+    def posteriors(self, thresholds: slice) -> list[Any]:
         """The distribution of each layer, for some of the thresholds."""
         whole, last = np.s_[...], len(self.means) - 1
         shared = self.means[0].shape[0] == 1
-        picks = [(np.s_[..., thresholds] if i == last else whole) if shared else thresholds for i in range(last + 1)]
+        picks = [
+            (np.s_[..., thresholds] if i == last else whole) if shared else thresholds
+            for i in range(last + 1)
+        ]
         return [
             tfp.distributions.Normal(mean[pick], tf.exp(log_scale[pick]))
             for mean, log_scale, pick in zip(self.means, self.log_scales, picks, strict=True)
@@ -54,37 +57,46 @@ class Classifiers(tf.Module):  # type: ignore[misc]
 
     def draw_calls(self, features: Array, rows: Array, thresholds: slice, seed: int) -> Array:
         """[run, event, threshold]: whether each event is called "above", by one draw per run."""
-        posteriors, calls = self.posteriors(thresholds), []
-        for run, own in enumerate(rows):
+        calls = []
+        for own, weights in zip(
+            rows, _drawn(self.posteriors(thresholds), len(rows), seed), strict=True
+        ):
             distinct, back = np.unique(own, return_inverse=True)
-            weights = _drawn(posteriors, seed, run)
             calls.append(logits(self.standardised(features[distinct]), weights).numpy()[back] > 0)
         return np.array(calls)
 
     def probabilities(self, rows: Array, thresholds: slice, draws: int, seed: int) -> Array:
         """[row, threshold]: the posterior probability of lying above each threshold."""
-        posteriors = self.posteriors(thresholds)
-        weights = [_drawn(posteriors, seed, run) for run in range(draws)]
-        return np.vstack([
-            np.mean([tf.sigmoid(logits(self.standardised(some), drawn)) for drawn in weights], axis=0)
-            for some in np.array_split(rows, len(rows) // 4096 + 1)
-        ])  # fmt: skip
+        weights = list(_drawn(self.posteriors(thresholds), draws, seed))
+        return np.vstack(
+            [
+                np.mean(
+                    [tf.sigmoid(logits(self.standardised(some), drawn)) for drawn in weights],
+                    axis=0,
+                )
+                for some in np.array_split(rows, len(rows) // 4096 + 1)
+            ]
+        )
 
 
-def _drawn(posteriors: list[Any], seed: int, run: int) -> list[Any]:
-    return [p.sample(seed=(seed, run * len(posteriors) + i)) for i, p in enumerate(posteriors)]
+def _drawn(posteriors: list[Any], draws: int, seed: int) -> Iterator[tuple[Any, ...]]:
+    """Whole sets of weights, sampled ten at a time."""
+    for first in range(0, draws, 10):
+        layers = (
+            posterior.sample(min(10, draws - first), seed=(seed, first * len(posteriors) + depth))
+            for depth, posterior in enumerate(posteriors)
+        )
+        yield from zip(*map(tf.unstack, layers), strict=True)
 
 
-def logits(inputs: Any, means: list[Any], variances: Any = None, noise: Any = None) -> Any:
+def logits(inputs: Any, means: Sequence[Any], variances: Any = None, noise: Any = None) -> Any:
     """[row, threshold]. With `variances`, each activation is drawn (local reparameterisation)."""
-    x, used = inputs[None], 0
+    x = inputs[None]
     for depth, mean in enumerate(means):
-        x = tf.nn.relu(x) if depth else x
-        y = tf.matmul(x, mean[:, :-1]) + mean[:, -1:]
+        x = tf.pad(tf.nn.relu(x) if depth else x, ((0, 0), (0, 0), (0, 1)), constant_values=1)
+        y = tf.matmul(x, mean)
         if variances is not None:
-            variance, width = variances[depth], mean.shape[-1]
-            spread = tf.sqrt(tf.matmul(x * x, variance[:, :-1]) + variance[:, -1:])
-            y, used = y + spread * noise[:, used : used + width], used + width
+            y += tf.sqrt(tf.matmul(tf.square(x), variances[depth])) * noise[depth]
         x = y
     return tf.reshape(tf.transpose(x, (1, 0, 2)), (inputs.shape[0], -1))
 
@@ -103,7 +115,9 @@ def _untrained(
         mean = rng.standard_normal((stack, inputs + 1, width), np.float32) / np.float32(inputs**0.5)
         if i == len(layers):  # start from the answer that ignores the features
             mean *= 0.1
-            mean[:, -1] = np.log((above.sum(axis=0) + 1) / (below.sum(axis=0) + 1)).reshape(stack, -1)
+            mean[:, -1] = np.log((above.sum(axis=0) + 1) / (below.sum(axis=0) + 1)).reshape(
+                stack, -1
+            )
         arrays |= {f"mean_{i}": mean, f"log_scale_{i}": np.full_like(mean, np.log(_FIRST_SCALE))}
     return Classifiers(arrays)
 
@@ -124,21 +138,26 @@ def train_classifiers(
     shares = np.array([below, above], np.float32) / events.astype(np.float32)
     inputs, full_batch = model.standardised(rows), len(rows) <= _BATCH
 
-    @tf.function(jit_compile=True, autograph=False)  # type: ignore[untyped-decorator]
+    # Not XLA: compiling would take longer than the whole training.
+    @tf.function(autograph=False)  # type: ignore[untyped-decorator]
     def train_step(x: Any, sides: Any, noise: Any, step: Any, rate: Any) -> Any:
         with tf.GradientTape() as tape:
-            posteriors = model.posteriors()
-            output = logits(x, model.means, [p.variance() for p in posteriors], noise)
+            scales = [tf.exp(log_scale) for log_scale in model.log_scales]
+            output = logits(x, model.means, [tf.square(scale) for scale in scales], noise)
+            # One distribution over all the weights is much quicker to trace than one per layer.
+            flat = (
+                tf.concat([tf.reshape(v, [-1]) for v in own], 0) for own in (model.means, scales)
+            )
+            divergence = tf.reduce_sum(tfp.distributions.Normal(*flat).kl_divergence(prior))
             # log P(below) is log P(above) less the logit.
             log_above = tfp.distributions.Bernoulli(logits=output).log_prob(1)
             likelihood = tf.reduce_sum((sides[0] + sides[1]) * log_above - sides[0] * output)
-            divergence = tf.add_n([tf.reduce_sum(p.kl_divergence(prior)) for p in posteriors])
             loss = divergence / events.mean() - likelihood
         optimiser.apply(tape.gradient(loss, variables), step, rate)
         return output
 
     seen = shares.sum(axis=0).max(axis=1).astype(float)
-    chance, widths = seen / seen.sum(), sum(mean.shape[-1] for mean in model.means)
+    chance, widths = seen / seen.sum(), [mean.shape[-1] for mean in model.means]
     batches = None if full_batch else rng.choice(len(rows), (settings.max_steps, _BATCH), p=chance)
 
     def shortfall(output: Any) -> float:
@@ -152,7 +171,7 @@ def train_classifiers(
             batch = batches[step]
             x, sides = inputs[batch], shares[:, batch] / (_BATCH * chance[batch, None])
         # The networks share one draw of the noise: each still sees an unbiased gradient.
-        noise = rng.standard_normal((len(x), widths), np.float32)
+        noise = [rng.standard_normal((len(x), width), np.float32) for width in widths]
         rate = _RATE * (1 - step / settings.max_steps) * pace
         output = train_step(x, sides.astype(np.float32), noise, np.int32(step), np.float32(rate))
         model.steps = step + 1

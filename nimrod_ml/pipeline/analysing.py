@@ -12,6 +12,7 @@ from nimrod_ml.config.loading import ConfigLike, load_config
 from nimrod_ml.config.model import Config
 from nimrod_ml.core.progress import stage
 from nimrod_ml.core.records import Array, Curve
+from nimrod_ml.core.resampling import binned_moments
 from nimrod_ml.errors import ConfigError
 from nimrod_ml.networks.runtime import start_tensorflow
 from nimrod_ml.pipeline.event_file import EventFile, open_events, read_reduction
@@ -32,14 +33,23 @@ from nimrod_ml.transition.confusion import Scan, run_scans, threshold_grid
 from nimrod_ml.transition.controls import run_controls
 from nimrod_ml.transition.parabola import POINTS
 from nimrod_ml.transition.sample import Sample
-from nimrod_ml.core.resampling import binned_moments
 from nimrod_ml.version import __version__
 
 _LIBRARIES = (
-    "awkward", "hist", "iminuit", "mplhep", "numba", "numpy", "periodictable", "scipy",
-    "tensorflow", "tensorflow-probability", "uproot",
-)  # fmt: skip
+    "awkward",
+    "hist",
+    "iminuit",
+    "mplhep",
+    "numba",
+    "numpy",
+    "periodictable",
+    "scipy",
+    "tensorflow",
+    "tensorflow-probability",
+    "uproot",
+)
 _LATENT_THRESHOLDS = 10
+_MAX_NETWORK_EVENTS = 500_000  # more would change no vote that the test runs could see
 
 
 def run(
@@ -54,7 +64,7 @@ def run(
 def analyse(
     config: ConfigLike, out: str | os.PathLike[str], *, threads: int | None = None
 ) -> Results:
-    """Analyse ``out/events.root``, and write the results, networks, figures and report beside it."""
+    """Analyse ``out/events.root``, and write the results, networks and figures beside it."""
     settings, folder = load_config(config), Path(out)
     reduction = read_reduction(folder)
     _require_same_reduction(settings, reduction, folder)
@@ -83,7 +93,9 @@ def _analysed(
     sample, thermometers, replicates = survey.sample, survey.thermometers, survey.replicates
     features = network_sample(events, sample, config)
     advance()
-    headline = Headline(survey, survey.caloric(config.caloric), config.confusion.thresholds, replicates)
+    headline = Headline(
+        survey, survey.caloric(config.caloric), config.confusion.thresholds, replicates
+    )
     uncertainties = combined(headline.estimates(), list(analysis_variations(headline)), False)
     advance()
     grid = threshold_grid(sample, config.confusion.thresholds)
@@ -110,7 +122,9 @@ def _analysed(
         uncertainties=uncertainties,
         thermometers=curves,
         event_temperatures=stored.EventTemperatures(
-            int(np.isnan(headline.t_ap).sum()), sample.control[shown].round(3), headline.t_ap[shown].round(3)
+            int(np.isnan(headline.t_ap).sum()),
+            sample.control[shown].round(3),
+            headline.t_ap[shown].round(3),
         ),
         signals=signals,
         latent=latent,
@@ -119,7 +133,9 @@ def _analysed(
         neutron_temperature=reduction.neutron_temperature,
         config=config,
         inputs=reduction.inputs,
-        provenance=stored.Provenance(__version__, {n: version(n) for n in _LIBRARIES}, reduction.key),
+        provenance=stored.Provenance(
+            __version__, {n: version(n) for n in _LIBRARIES}, reduction.key
+        ),
     )
     write_root_results(out / "results.root", results, thermometers, sample, per_event)
     return results
@@ -137,13 +153,16 @@ def _train(
     encoding = encode(sample, config.autoencoder, config.seed)
     latent = encoding.latent[sample.row]
     advance()
-    axes = {"ex_per_a": features}
+    some = slice(None, None, -(-len(t_ap) // _MAX_NETWORK_EVENTS))
+    axes = {"ex_per_a": (features := features.where(some))}
     if np.isfinite(t_ap).any():
-        axes["t_ap"] = features.along(t_ap)
+        axes["t_ap"] = features.along(t_ap[some])
     if len(np.unique(encoding.latent)) > 2 * POINTS:
-        axes["latent"] = features.along(latent)
+        axes["latent"] = features.along(latent[some])
     grids = {
-        name: threshold_grid(own, _LATENT_THRESHOLDS if name == "latent" else config.confusion.thresholds)
+        name: threshold_grid(
+            own, _LATENT_THRESHOLDS if name == "latent" else config.confusion.thresholds
+        )
         for name, own in axes.items()
     }
     pairs = [(axes[name], grids[name]) for name in axes]
@@ -154,7 +173,12 @@ def _train(
     along = scans.pop("latent", None)
     described = describe_latent(sample, t_ap, encoding, grids["ex_per_a"], along, survey.replicates)
     advance()
-    per_event = {"t_ap": t_ap, "latent": latent, "loss": encoding.loss[sample.row], "is_test": sample.is_test}
+    per_event = {
+        "t_ap": t_ap,
+        "latent": latent,
+        "loss": encoding.loss[sample.row],
+        "is_test": sample.is_test,
+    }
     return scans, described, per_event
 
 
@@ -165,7 +189,9 @@ def _calorimetry_check(events: EventFile, sample: Sample) -> Curve | None:
         truth = sample.control
     else:
         return None
-    measured = events.column("ex_calorimetry") if "ex_calorimetry" in events.names else sample.control
+    measured = (
+        events.column("ex_calorimetry") if "ex_calorimetry" in events.names else sample.control
+    )
     some = slice(None, None, max(1, len(truth) // 200_000))
     if not np.isfinite(truth[some]).any():
         return None

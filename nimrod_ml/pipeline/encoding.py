@@ -52,8 +52,8 @@ def _first_axis(values: Array, zm: Array, weight: Array) -> Array:
 
 def encode(sample: Sample, settings: Autoencoder, seed: int) -> Encoding:
     """Train on two thirds of the events. Ex/A plays no part, not even in choosing a restart."""
-    training = sample.where(~sample.is_test).with_rows_at_most(_MAX_ROWS)
-    zm, weight = training.rows, training.row_weight
+    some = sample.with_rows_at_most(_MAX_ROWS)
+    zm, weight = some.rows, np.bincount(some.row, some.weight * ~some.is_test, len(some.rows))
     # Z·M(Z) itself does not know that Z = 5 is next to Z = 6, and its first component can be the
     # difference between the two. The charge below each Z does know.
     below = zm.cumsum(axis=1)
@@ -75,9 +75,13 @@ def encode(sample: Sample, settings: Autoencoder, seed: int) -> Encoding:
 
 
 def describe_latent(
-    sample: Sample, t_ap: Array, encoding: Encoding, thresholds: Array, along: Scan | None,
+    sample: Sample,
+    t_ap: Array,
+    encoding: Encoding,
+    thresholds: Array,
+    along: Scan | None,
     replicates: Array,
-) -> Latent:  # fmt: skip
+) -> Latent:
     """The numbers behind Figures 3, 5 and 8, and the latent variable's relation to the rest."""
     chosen = np.flatnonzero(sample.is_test)
     chosen = chosen[:: max(1, len(chosen) // _MAX_TEST_EVENTS)]
@@ -115,7 +119,9 @@ def describe_latent(
 
 def _ranges(test: Sample) -> list[tuple[float, float]]:
     """The paper's where the sample fills them, and else its lowest, middle and highest tenths."""
-    if all(((test.control >= low) & (test.control <= high)).sum() >= 50 for low, high in PAPER_RANGES):
+    if all(
+        ((test.control >= low) & (test.control <= high)).sum() >= 50 for low, high in PAPER_RANGES
+    ):
         return list(PAPER_RANGES)
     return [(low, high) for low, high in test.quantiles([0, 0.1, 0.45, 0.55, 0.9, 1]).reshape(3, 2)]
 

@@ -53,7 +53,7 @@ class Survey:
             config.seed, Purpose.TEMPERATURE, events.column("file"), events.column("entry")
         )
         self.cells = voting_cells(sample)
-        edges = excitation_bins(*sample.quantiles([0.0002, 0.9998]), config.caloric.bin_width)
+        edges = excitation_bins(*sample.span(0.0002), config.caloric.bin_width)
         self.thermometers = Thermometers(edges)
         for rows, fragments, velocity in events.fragments():
             self.thermometers.fill(
@@ -67,11 +67,13 @@ class Survey:
     def onset_end(self) -> float | None:
         """The Ex/A at which ⟨Zmax⟩/Z last falls through `ONSET_SHARE`."""
         sample = self.sample
-        edges = np.linspace(*sample.quantiles([0.001, 0.999]), 41)
+        edges = np.linspace(*sample.span(0.001), 41)
         where = np.searchsorted(edges[1:-1], sample.control)
         table = sample.table(where, 40)
         zmax = largest_charge(sample.rows) / sample.rows.shape[1]
-        smooth = [np.convolve(sums, [1, 2, 1], "same") for sums in (table @ zmax, table.sum(axis=1))]
+        smooth = [
+            np.convolve(sums, [1, 2, 1], "same") for sums in (table @ zmax, table.sum(axis=1))
+        ]
         share, middles = ratio(*smooth), (edges[1:] + edges[:-1]) / 2
         if not (share[:20] >= ONSET_SHARE).any():
             return None
@@ -97,7 +99,9 @@ class Survey:
         bins, where = len(edges) + 1, np.searchsorted(edges, sample.control, side="right")
         weight = np.bincount(where, sample.weight, bins)
         x = ratio(np.bincount(where, sample.weight * sample.control, bins), weight)
-        x[~(ratio(weight**2, np.bincount(where, sample.squared_weight, bins)) >= MIN_BIN_EVENTS)] = np.nan
+        x[
+            ~(ratio(weight**2, np.bincount(where, sample.squared_weight, bins)) >= MIN_BIN_EVENTS)
+        ] = np.nan
         x[[0, -1]] = np.nan
         table = sample.table(sample.group.astype(np.intp) * bins + where, GROUPS * bins)
         return measure_signals(sample.rows, table, x, self.replicates)

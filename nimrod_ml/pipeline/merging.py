@@ -81,7 +81,9 @@ def _baskets(blocks: Iterable[dict[str, Array]]) -> Iterator[list[dict[str, Arra
 
 def _sample_terms(plan: Plan, fits: list[SourceFit], ledger: Ledger) -> SampleTerms:
     config, source = plan.config, plan.config.source
-    temperature, energy, mass = np.zeros((3, len(config.reactions), len(source.multiplicity_classes) + 1))
+    temperature, energy, mass = np.zeros(
+        (3, len(config.reactions), len(source.multiplicity_classes) + 1)
+    )
     if not fits:
         sums = ledger.total().sums
         kind = "proton" if sums.get("protons") else "fragment"
@@ -92,7 +94,9 @@ def _sample_terms(plan: Plan, fits: list[SourceFit], ledger: Ledger) -> SampleTe
         temperature[cell] = own[0].sources["quasi_projectile"].temperature
         if source.unseen:
             projectile = parse_nuclide(config.reactions[cell[0]].projectile)
-            energy[cell], mass[cell] = unseen_particles(own, source_nuclide(projectile, source.charge))
+            energy[cell], mass[cell] = unseen_particles(
+                own, source_nuclide(projectile, source.charge)
+            )
     return SampleTerms(temperature, energy, mass)
 
 
@@ -110,7 +114,9 @@ def _record(plan: Plan, ledger: Ledger, fits: list[SourceFit], sample: SampleTer
     ]
     total = ledger.total()
     if total["unphysical"]:
-        log.warning("Dropped %d unphysical events; the first: %s.", total["unphysical"], total.example)
+        log.warning(
+            "Dropped %d unphysical events; the first: %s.", total["unphysical"], total.example
+        )
     return Reduction(
         key=plan.key,
         config=plan.config,
@@ -128,7 +134,9 @@ def _list_lost(plan: Plan, workspace: Workspace, ledger: Ledger) -> None:
             if listing.read_text().startswith("# Skipped"):
                 listing.unlink()
         return
-    lines = ['# Skipped inputs. Once they are mended, run again, or use files = ["@bad_files.txt"].']
+    lines = [
+        '# Skipped inputs. Once they are mended, run again, or use files = ["@bad_files.txt"].'
+    ]
     for file, reason in sorted(ledger.lost.items()):
         log.warning("Skipped: %s", reason)
         lines += [f"# {' '.join(reason.split())}", str(plan.inputs[file].location)]

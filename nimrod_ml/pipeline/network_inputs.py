@@ -52,9 +52,13 @@ def input_rows(events: EventFile, inputs: Sequence[str]) -> tuple[Array, Array]:
 
 def _unexplained(sample: Sample) -> float:
     """The variance of the control that a flexible regression on the features leaves."""
-    small = sample.where(slice(None, None, max(1, len(sample.row) // 20_000))).with_rows_at_most(20_000)
+    small = sample.where(slice(None, None, max(1, len(sample.row) // 20_000))).with_rows_at_most(
+        20_000
+    )
     terms = np.column_stack([np.ones(len(small.rows)), Basis(small).of(small.rows)])[small.row]
-    return float(np.var(small.control - terms @ np.linalg.lstsq(terms, small.control, rcond=None)[0]))
+    return float(
+        np.var(small.control - terms @ np.linalg.lstsq(terms, small.control, rcond=None)[0])
+    )
 
 
 def network_sample(events: EventFile, partitions: Sample, config: Config) -> Sample:
@@ -71,8 +75,8 @@ def network_sample(events: EventFile, partitions: Sample, config: Config) -> Sam
 
     def refusal(names: Sequence[str], why: str) -> ConfigError:
         return ConfigError(
-            f"confusion.inputs: {', '.join(names)} can rebuild the label Ex/A, because {why}. Leave "
-            "them out, or take the label from an independent source with branches.excitation."
+            f"confusion.inputs: {', '.join(names)} can rebuild the label Ex/A, because {why}. "
+            "Leave them out, or take the label from an independent source (branches.excitation)."
         )
 
     if inputs == ("zm",):
@@ -84,5 +88,7 @@ def network_sample(events: EventFile, partitions: Sample, config: Config) -> Sam
     sample = with_inputs(inputs)
     columns = [name for name in inputs if name not in ("zm", "kinetic_spectra")]
     if columns and _unexplained(with_inputs(["zm", *columns])) < _LEAK * _unexplained(partitions):
-        raise refusal(columns, f"they explain over {1 - _LEAK:.0%} of what the partition leaves of it")
+        raise refusal(
+            columns, f"they explain over {1 - _LEAK:.0%} of what the partition leaves of it"
+        )
     return sample

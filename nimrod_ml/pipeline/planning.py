@@ -27,9 +27,13 @@ Value = TypeVar("Value")
 
 
 def make_plan(
-    config: Config, workspace: Workspace, arrays: Mapping[int, Any], skip_bad_files: bool,
-    tasks: int | None = None, task_bytes: int = LOCAL_TASK_BYTES,
-) -> Plan:  # fmt: skip
+    config: Config,
+    workspace: Workspace,
+    arrays: Mapping[int, Any],
+    skip_bad_files: bool,
+    tasks: int | None = None,
+    task_bytes: int = LOCAL_TASK_BYTES,
+) -> Plan:
     """Plan a reduction. Unless a split is asked for, that of a stored plan for it is kept."""
     inputs = _identified(_listed(config, arrays), arrays, skip_bad_files)
     _refuse_own_outputs(inputs, workspace)
@@ -56,7 +60,9 @@ def make_plan(
         for reaction in range(len(config.reactions)):
             sample = _fit_sample(inputs, reaction, config.source.fit_events, layouts)
             step = math.ceil(len(sample) / _SAMPLE_BLOCKS) or 1
-            spectra += [as_task("spectra", sample[i : i + step]) for i in range(0, len(sample), step)]
+            spectra += [
+                as_task("spectra", sample[i : i + step]) for i in range(0, len(sample), step)
+            ]
     fit_key = key_of([task.key for task in spectra])
     total = sum(item.size for item in inputs)
     size = total / tasks if tasks else task_bytes
@@ -93,7 +99,9 @@ def _listed(config: Config, arrays: Mapping[int, Any]) -> list[Input]:
                     f"The friend '{pattern}' matches {len(friends[-1])} files, and must match one "
                     f"for each of the {len(files)} inputs."
                 )
-        inputs += [Input(index, file, tuple(own)) for file, *own in zip(files, *friends, strict=True)]
+        inputs += [
+            Input(index, file, tuple(own)) for file, *own in zip(files, *friends, strict=True)
+        ]
     return inputs
 
 

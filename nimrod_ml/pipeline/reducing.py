@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -97,7 +97,9 @@ def is_complete(plan: Plan, workspace: Workspace, task: Task) -> bool:
     return False
 
 
-def _finish(plan: Plan, workspace: Workspace, name: Stage, submit: Submit) -> Any:
+def _finish(
+    plan: Plan, workspace: Workspace, name: Stage, submit: Submit
+) -> Generator[Task, None, None]:
     """Run what is missing, and yield every task of the stage in order once it is done."""
     tasks = plan.tasks[name]
     futures = {task: submit(task) for task in tasks if not is_complete(plan, workspace, task)}
@@ -124,13 +126,16 @@ def _executor(
     with ExitStack() as stack:
         if client is None:
             pool = stack.enter_context(ThreadPoolExecutor(thread_count(threads)))
-            yield partial(pool.submit, Worker(plan, workspace, arrays).run)
+            worker = Worker(plan, workspace, arrays)
+            yield lambda task: pool.submit(worker.run, task)
             return
         if isinstance(client, str):
             distributed = import_extra("distributed", "dask", "A scheduler")
             client = stack.enter_context(distributed.Client(client, set_as_default=False))
         # As the result of a task, the plan travels once and is remade if its worker is lost.
-        shared = client.submit(partial(partial, _run_remotely, plan, workspace.out, arrays), pure=False)
+        shared = client.submit(
+            partial(partial, _run_remotely, plan, workspace.out, arrays), pure=False
+        )
         yield lambda task: client.submit(partial(_call, task=task), shared, pure=False)
 
 

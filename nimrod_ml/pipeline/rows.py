@@ -55,7 +55,9 @@ class RowMaker:
         self._config, self._extra = config, extra_branches(config)
         own = config.reactions[reaction]
         self._projectile = parse_nuclide(own.projectile)
-        self._selector = Selector(own.beam, config.source, [f for f in fits if f.reaction == reaction])
+        self._selector = Selector(
+            own.beam, config.source, [f for f in fits if f.reaction == reaction]
+        )
 
     def rows(self, events: Events, file: int) -> dict[str, Array]:
         """The selected events of a chunk; what became of the others goes into its tally."""
@@ -102,7 +104,9 @@ class RowMaker:
         if massless:
             keep = np.isfinite(terms.q_value)
             kept_fragments = np.repeat(keep, rows["mult"])
-            rows = {n: c[kept_fragments if n in FRAGMENT_BRANCHES else keep] for n, c in rows.items()}
+            rows = {
+                n: c[kept_fragments if n in FRAGMENT_BRANCHES else keep] for n, c in rows.items()
+            }
         return rows
 
 

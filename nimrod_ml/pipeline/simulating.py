@@ -43,9 +43,13 @@ momentum = "MeV/c"
 
 
 def simulate(
-    out: str | os.PathLike[str], events: int, settings: Mapping[str, Any] | None = None, *,
-    overrides: Iterable[str] = (), threads: int | None = None,
-) -> Simulation:  # fmt: skip
+    out: str | os.PathLike[str],
+    events: int,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    overrides: Iterable[str] = (),
+    threads: int | None = None,
+) -> Simulation:
     """Write simulated events to a ROOT file, and return the settings used.
 
     `settings` holds keys of `Simulation`, and `overrides` are texts such as ``"target=48Ti"``.

@@ -36,7 +36,9 @@ def analysis_variations(nominal: Headline) -> Iterator[Variation]:
     for order in possible_orders(caloric.points) if caloric.fit else ():
         if caloric.fit and abs(order - caloric.fit.order) == 1:
             other = survey.caloric(survey.config.caloric.model_copy(update={"order": order}))
-            yield _variation(_FROM_STORED_EVENTS[0], f"caloric.order={order}", replace(nominal, caloric=other))
+            yield _variation(
+                _FROM_STORED_EVENTS[0], f"caloric.order={order}", replace(nominal, caloric=other)
+            )
     for number in (max(7, nominal.thresholds // 2), 2 * nominal.thresholds):
         setting = f"confusion.thresholds={number}"
         yield _variation(_FROM_STORED_EVENTS[1], setting, replace(nominal, thresholds=number))
@@ -59,17 +61,26 @@ def _reduction_variations(config: Config) -> Iterator[tuple[str, str]]:
 
 
 def systematics(
-    config: ConfigLike, out: str | os.PathLike[str], *, threads: int | None = None,
-    skip_bad_files: bool = False, client: Any = None,
-) -> Results:  # fmt: skip
+    config: ConfigLike,
+    out: str | os.PathLike[str],
+    *,
+    threads: int | None = None,
+    skip_bad_files: bool = False,
+    client: Any = None,
+) -> Results:
     """Read the trees again under each variation of the reduction, and update the stored results.
 
     It varies the rapidity cut, the assignment seed, the neutron treatment and the source charge,
     where they apply. The arguments are those of `reduce`.
     """
     settings, folder, results = load_config(config), Path(out), load_results(out)
-    if make_plan(settings, Workspace(folder), {}, skip_bad_files).key != results.provenance.events_key:
-        raise ConfigError(f"The results in {out} are not from this config and these files. Run first.")
+    if (
+        make_plan(settings, Workspace(folder), {}, skip_bad_files).key
+        != results.provenance.events_key
+    ):
+        raise ConfigError(
+            f"The results in {out} are not from this config and these files. Run first."
+        )
     variations = [v for v in results.uncertainties.variations if v.source in _FROM_STORED_EVENTS]
     nominal, changes = results.config, list(_reduction_variations(settings))
     advance = stage("Varying the reduction", len(changes))
@@ -77,11 +88,17 @@ def systematics(
         with tempfile.TemporaryDirectory(dir=folder, prefix=".variation-") as scratch:
             try:
                 varied = load_config(settings, [setting])
-                reduction = reduce(varied, scratch, threads=threads, skip_bad_files=skip_bad_files, client=client)
+                reduction = reduce(
+                    varied, scratch, threads=threads, skip_bad_files=skip_bad_files, client=client
+                )
                 with open_events(Path(scratch)) as events:
-                    survey = Survey(events, reduction, nominal.model_copy(update={"source": varied.source}))
+                    survey = Survey(
+                        events, reduction, nominal.model_copy(update={"source": varied.source})
+                    )
                 caloric = survey.caloric(nominal.caloric)
-                headline = Headline(survey, caloric, nominal.confusion.thresholds, survey.replicates)
+                headline = Headline(
+                    survey, caloric, nominal.confusion.thresholds, survey.replicates
+                )
                 variations.append(_variation(source, setting, headline))
             except (TooFewEventsError, FitError, ConfigError) as error:
                 reason = str(error).partition(". ")[0].strip()

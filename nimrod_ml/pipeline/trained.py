@@ -21,13 +21,24 @@ _DRAWS = 10
 
 
 def save_networks(
-    out: Path, autoencoder: Mapping[str, Array], classifiers: Mapping[str, Array],
-    thresholds: Mapping[str, Array], inputs: tuple[str, ...], seed: int,
-) -> None:  # fmt: skip
+    out: Path,
+    autoencoder: Mapping[str, Array],
+    classifiers: Mapping[str, Array],
+    thresholds: Mapping[str, Array],
+    inputs: tuple[str, ...],
+    seed: int,
+) -> None:
     """Write ``networks.npz``: plain arrays, with nothing pickled."""
-    arrays = {"format_version": NETWORKS_FORMAT, "seed": seed, "inputs": inputs, "axes": list(thresholds)}
+    arrays = {
+        "format_version": NETWORKS_FORMAT,
+        "seed": seed,
+        "inputs": inputs,
+        "axes": list(thresholds),
+    }
     groups = {"autoencoder": autoencoder, "classifiers": classifiers, "thresholds": thresholds}
-    arrays |= {f"{group}.{name}": array for group in groups for name, array in groups[group].items()}
+    arrays |= {
+        f"{group}.{name}": array for group in groups for name, array in groups[group].items()
+    }
     with replacing(out / "networks.npz") as scratch, scratch.open("wb") as stream:
         np.savez(stream, allow_pickle=False, **arrays)  # type: ignore[arg-type]
 
@@ -48,7 +59,9 @@ class Networks:
                 self._arrays = dict(np.load(stream, allow_pickle=False))
             newer = self._arrays["format_version"] > NETWORKS_FORMAT
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise InputError(f"{file} is missing, damaged, or not from `analyse`: {error}") from error
+            raise InputError(
+                f"{file} is missing, damaged, or not from `analyse`: {error}"
+            ) from error
         if newer:
             raise InputError(f"{file} is from a newer nimrod-ml. Upgrade to read it.")
         start_tensorflow(threads)
@@ -70,9 +83,14 @@ class Networks:
         from nimrod_ml.networks.classifiers import Classifiers
 
         if axis not in self.thresholds:
-            raise ConfigError(f"No networks were trained for '{axis}'. {suggestion(axis, self.thresholds)}")
+            raise ConfigError(
+                f"No networks were trained for '{axis}'. {suggestion(axis, self.thresholds)}"
+            )
         arrays = self._group("classifiers")
-        first = sum(len(self.thresholds[a]) for a in list(self.thresholds)[: list(self.thresholds).index(axis)])
+        first = sum(
+            len(self.thresholds[a])
+            for a in list(self.thresholds)[: list(self.thresholds).index(axis)]
+        )
         own = slice(first, first + len(self.thresholds[axis]))
         rows = _rows(features, len(arrays["centre"]))
         return Classifiers(arrays).probabilities(rows, own, _DRAWS, int(self._arrays["seed"]))
@@ -81,7 +99,9 @@ class Networks:
 def _rows(given: ArrayLike, width: int) -> Array:
     rows = np.asarray(given)
     if rows.ndim != 2 or rows.shape[1] != width:
-        raise InputError(f"These networks take rows of {width} numbers; got the shape {rows.shape}.")
+        raise InputError(
+            f"These networks take rows of {width} numbers; got the shape {rows.shape}."
+        )
     return rows
 
 
@@ -92,10 +112,14 @@ def apply_networks(
     folder = Path(reduced)
     charge, networks = read_reduction(folder).config.source.charge, Networks(trained, threads)
     if charge != networks.charge:
-        raise ConfigError(f"The networks are for Z = {networks.charge}, and these events have Z = {charge}.")
+        raise ConfigError(
+            f"The networks are for Z = {networks.charge}, and these events have Z = {charge}."
+        )
     with open_events(folder) as events:
         zm, partition = input_rows(events, ["zm"])
-        rows, row = (zm, partition) if networks.inputs == ("zm",) else input_rows(events, networks.inputs)
+        rows, row = (
+            (zm, partition) if networks.inputs == ("zm",) else input_rows(events, networks.inputs)
+        )
     latent, loss = networks.encode(zm)
     chances = {axis: networks.probability_above(rows, axis) for axis in networks.thresholds}
     with new_root_file(folder / "applied.root") as file:

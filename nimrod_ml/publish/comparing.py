@@ -13,9 +13,14 @@ from nimrod_ml.results.analysis import Results, load_results
 
 MAX_RUNS = 7  # as many as there are distinct colours and markers
 _OVERLAID = (
-    "fisher_information", "confusion", "caloric_curve", "heat_capacity", "signals",
-    "latent_variable", "calorimetry",
-)  # fmt: skip
+    "fisher_information",
+    "confusion",
+    "caloric_curve",
+    "heat_capacity",
+    "signals",
+    "latent_variable",
+    "calorimetry",
+)
 
 
 def _overlay(name: str, runs: dict[str, Results]) -> Chart | None:
@@ -24,23 +29,33 @@ def _overlay(name: str, runs: dict[str, Results]) -> Chart | None:
     for label, chart in charts.items():
         for panel in chart.panels:
             axes = panel.x_label, panel.y_label
-            merged = panels.setdefault(axes, Panel(*axes, [], y_limits=panel.y_limits, log_y=panel.log_y))
+            merged = panels.setdefault(
+                axes, Panel(*axes, [], y_limits=panel.y_limits, log_y=panel.log_y)
+            )
             merged.series.append(replace(panel.series[0], label=label))
             if name == "confusion":  # no accuracy is shown without what it must be judged against
-                merged.series.extend(replace(s, label=f"{label}: {s.label.lower()}") for s in panel.series[1:3])
+                merged.series.extend(
+                    replace(s, label=f"{label}: {s.label.lower()}") for s in panel.series[1:3]
+                )
                 merged.marks.append(Mark(f"{label}: median", panel.marks[0].value))
             low, high = (
                 None if first is None or second is None else widest(first, second)
-                for widest, first, second in zip((min, max), merged.y_limits, panel.y_limits, strict=True)
+                for widest, first, second in zip(
+                    (min, max), merged.y_limits, panel.y_limits, strict=True
+                )
             )
             panels[axes] = replace(merged, y_limits=(low, high))
     return replace(next(iter(charts.values())), panels=list(panels.values())) if charts else None
 
 
 def compare(
-    folders: Sequence[str | os.PathLike[str]], out: str | os.PathLike[str], *,
-    names: Sequence[str] = (), label: str | None = None, width: str | None = None,
-) -> dict[str, Results]:  # fmt: skip
+    folders: Sequence[str | os.PathLike[str]],
+    out: str | os.PathLike[str],
+    *,
+    names: Sequence[str] = (),
+    label: str | None = None,
+    width: str | None = None,
+) -> dict[str, Results]:
     """Overlay the results in several output folders, and write the figures to `out`.
 
     Runs are called by `names`, or else by their folders. Returns their results by name.

@@ -23,6 +23,7 @@ _DPI = 170
 _COLOURS = ("#0072B2", "#D55E00", "#000000", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "os^Dv<>"
 _DASHES = ("-", (0, (5, 1.5)), (0, (4, 1, 1, 1)), (0, (1, 1)), (0, (2, 2)))
+_TICKS = {"major.size": 3.5, "major.width": 0.6, "major.pad": 2.5, "minor.visible": False}
 _STYLE = mplhep.style.ROOT | {
     # STIX comes with matplotlib as TrueType, which embeds cleanly.
     "font.family": ["STIXGeneral", "DejaVu Sans"], "mathtext.fontset": "stix",
@@ -34,7 +35,7 @@ _STYLE = mplhep.style.ROOT | {
 } | {
     f"{axis}tick.{key}": value
     for axis in "xy"
-    for key, value in {"major.size": 3.5, "major.width": 0.6, "major.pad": 2.5, "minor.visible": False}.items()
+    for key, value in _TICKS.items()
 }  # fmt: skip
 
 
@@ -63,10 +64,18 @@ def _draw_series(ax: Axes, series: Series, legend: _Legend) -> Any:
     if series.style == "points":
         number = legend.number("marker", series.label)
         return ax.errorbar(
-            x, y, error, series.x_error, fmt=_MARKERS[number % len(_MARKERS)], color=colour,
-            ms=3.2 if len(x) < 25 else 2.2, mew=0.7, elinewidth=0.6, zorder=3,
+            x,
+            y,
+            error,
+            series.x_error,
+            fmt=_MARKERS[number % len(_MARKERS)],
+            color=colour,
+            ms=3.2 if len(x) < 25 else 2.2,
+            mew=0.7,
+            elinewidth=0.6,
+            zorder=3,
             mfc="white" if number % 2 else colour,
-        )  # fmt: skip
+        )
     dash = _DASHES[legend.number("dash", series.label) % len(_DASHES)]
     if series.style == "steps":
         edges = np.append(x, x[-1] + (step := x[1] - x[0] if len(x) > 1 else 1)) - step / 2
@@ -81,12 +90,18 @@ def _draw_series(ax: Axes, series: Series, legend: _Legend) -> Any:
 def _draw_mark(ax: Axes, mark: Mark, legend: _Legend) -> Any:
     if mark.end is not None:
         return ax.axvspan(mark.value, mark.end, color="0.9", lw=0, zorder=0)
+    dash: tuple[int, tuple[float, ...]]
     if mark.label.endswith("median"):
-        colour, dash = _COLOURS[legend.number("median", mark.label) * 3 % len(_COLOURS)], (0, (1, 1.5))
+        colour, dash = (
+            _COLOURS[legend.number("median", mark.label) * 3 % len(_COLOURS)],
+            (0, (1, 1.5)),
+        )
         colour = "0.35" if mark.label == "Sample median" else colour
     else:
         colour, dash = "#7A3B8F", (0, (6, 1.5, 1, 1.5))
-    return (ax.axvline if mark.axis == "x" else ax.axhline)(mark.value, color=colour, ls=dash, lw=0.8)
+    return (ax.axvline if mark.axis == "x" else ax.axhline)(
+        mark.value, color=colour, ls=dash, lw=0.8
+    )
 
 
 def _draw_panel(ax: Axes, panel: Panel, legend: _Legend) -> None:
@@ -131,23 +146,36 @@ def _figure(chart: Chart, label: str, simulated: bool, width: str) -> Figure:
     rows = math.ceil(count / columns)
     listed = max(len(panel.rows) for panel in chart.panels)
     height = min(0.66 * inches / columns + 0.55, 3.2, 7.6 / rows)
-    height = max(height, 0.6 + 0.13 * listed) if count > 1 or not listed else 0.7 + (0.13 if listed > 12 else 0.19) * listed
+    height = (
+        max(height, 0.6 + 0.13 * listed)
+        if count > 1 or not listed
+        else 0.7 + (0.13 if listed > 12 else 0.19) * listed
+    )
 
     figure = Figure(dpi=_DPI, layout=ConstrainedLayoutEngine(w_pad=0.05, h_pad=0.04, wspace=0.03))
     FigureCanvasAgg(figure)
     legend = _Legend()
     for index, panel in enumerate(chart.panels, 1):
         _draw_panel(figure.add_subplot(rows, columns, index), panel, legend)
-    entries = np.array([0.55 + 0.05 * len(plain(text)) for text in legend.handles])  # inches, roughly
+    entries = np.array(
+        [0.55 + 0.05 * len(plain(text)) for text in legend.handles]
+    )  # inches, roughly
     fitting = [
-        n for n in range(1, len(entries) + 1)
+        n
+        for n in range(1, len(entries) + 1)
         if sum(column.max() for column in np.array_split(entries, n)) < inches
-    ]  # fmt: skip
+    ]
     across = max(fitting, default=1)
     figure.legend(
-        legend.handles.values(), legend.handles, loc="outside lower center", ncols=across,
-        borderaxespad=0.1, borderpad=0.1, labelspacing=0.25, columnspacing=1.2,
-    )  # fmt: skip
+        legend.handles.values(),
+        legend.handles,
+        loc="outside lower center",
+        ncols=across,
+        borderaxespad=0.1,
+        borderpad=0.1,
+        labelspacing=0.25,
+        columnspacing=1.2,
+    )
     heading = "  ".join(filter(None, (literal(label), "Simulation" * simulated)))
     if heading:
         figure.suptitle(heading, x=0.05 / inches, ha="left", fontsize=9, fontweight="bold")

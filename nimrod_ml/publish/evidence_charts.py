@@ -1,6 +1,7 @@
 """The figures that say whether to believe the result."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -40,7 +41,9 @@ def _information_panel(x_label: str, curve: Curve, onset: float, peaks: list[flo
     top = 2 * max((curve.y + curve.error).max(), 1e-6)
     limits = (min(max(np.quantile(curve.y, 0.1) / 4, top / 1e5), top / 30), top)
     series = [from_curve("Fisher information, with its 1σ band", curve, "band")]
-    return Panel(x_label, "Fisher information (1/MeV$^2$)", series, marks, y_limits=limits, log_y=True)
+    return Panel(
+        x_label, "Fisher information (1/MeV$^2$)", series, marks, y_limits=limits, log_y=True
+    )
 
 
 def fisher_information(results: Results) -> Chart:
@@ -74,13 +77,22 @@ def controls(results: Results) -> Chart:
     y_label, middle = f"Minimum in {EX_LABEL}", own.grids.y.mean()
     reach = max(1.0, 1.3 * np.max(np.abs(own.grids.y - middle) + own.grids.error))
     panels = [
-        Panel(f"Threshold in {EX_LABEL}", "Test accuracy", shuffled, [Mark("Sample median", scan.median)], "Shuffled labels"),
+        Panel(
+            f"Threshold in {EX_LABEL}",
+            "Test accuracy",
+            shuffled,
+            [Mark("Sample median", scan.median)],
+            "Shuffled labels",
+        ),
         Panel(f"Median {EX_LABEL}", y_label, windows, title=f"Reweighted: slope {own.slope}"),
         Panel(
-            "Number of thresholds", y_label, [from_curve("Accuracy minimum", own.grids)],
-            title="Other grids", y_limits=(middle - reach, middle + reach),
+            "Number of thresholds",
+            y_label,
+            [from_curve("Accuracy minimum", own.grids)],
+            title="Other grids",
+            y_limits=(middle - reach, middle + reach),
         ),
-    ]  # fmt: skip
+    ]
     caption = (
         "Controls on the accuracy minimum. A V remains when there is nothing to learn; and a slope "
         "near 1 under reweighting means that the minimum follows the sample."
@@ -97,7 +109,10 @@ def heat_capacity(results: Results) -> Chart | None:
     series = [from_curve("From the caloric polynomial", peak.curve, "band")]
     panel = Panel(EX_LABEL, rf"Heat capacity d({EX})/d$T$", series, marks, y_limits=(0, None))
     outcome = "A peak is reported" if peak.reported else "No peak is reported"
-    return Chart(f"The heat capacity, where the caloric curve rises significantly. {outcome}: {peak.reason}.", [panel])
+    return Chart(
+        f"The heat capacity, where the caloric curve clearly rises. {outcome}: {peak.reason}.",
+        [panel],
+    )
 
 
 def thermometers(results: Results) -> Chart | None:
@@ -120,14 +135,20 @@ def signals(results: Results) -> Chart:
     for name, label in _SIGNAL_LABELS.items():
         place = own.markers[name].value if name in own.markers else math.nan
         marks = [Mark("Where the signal points", place)] * math.isfinite(place)
-        panels.append(Panel(EX_LABEL, label, [from_curve("Mean, with bootstrap error", own.curves[name])], marks))
+        panels.append(
+            Panel(
+                EX_LABEL, label, [from_curve("Mean, with bootstrap error", own.curves[name])], marks
+            )
+        )
     return Chart("The classical fragment signals.", panels, columns=3)
 
 
 def campi(results: Results) -> Chart:
     """Campi's plot."""
     own = results.signals.campi
-    series = Series("Area shows the share of events", own.log_s2, own.log_zmax, style="bubbles", size=own.share)
+    series = Series(
+        "Area shows the share of events", own.log_s2, own.log_zmax, style="bubbles", size=own.share
+    )
     panel = Panel("ln $S_2$", r"ln $Z_\mathrm{max}$", [series])
     return Chart("Campi's plot. S₂ is ΣZ²/ΣZ over all fragments but the largest.", [panel])
 
@@ -138,14 +159,23 @@ def estimates(results: Results) -> Chart:
     rows = [m.name + ("" if math.isfinite(m.ex_per_a.value) else ": none") for m in found]
     rows = [row.replace("γ₂", r"$\gamma_2$").replace("Zmax", r"$Z_\mathrm{max}$") for row in rows]
     series = []
-    for label, flag in (("Absent in GEMINI++, which has no transition", False), ("Also seen in GEMINI++", True)):
-        own = [(m.ex_per_a.value, row, m.ex_per_a.error) for row, m in enumerate(found) if m.also_without_transition == flag]
+    for label, flag in (
+        ("Absent in GEMINI++, which has no transition", False),
+        ("Also seen in GEMINI++", True),
+    ):
+        own = [
+            (m.ex_per_a.value, row, m.ex_per_a.error)
+            for row, m in enumerate(found)
+            if m.also_without_transition == flag
+        ]
         x, y, error = np.array(own).T
         series.append(Series(label, x, y, x_error=error))
     scan = results.confusion["ex_per_a"]
     ends = [0, *scan.thresholds, *(m.ex_per_a.value + m.ex_per_a.error for m in found)]
     limits = (np.nanmin(ends), np.nanmax(ends) + 0.5)
-    panel = Panel(EX_LABEL, "", series, [Mark("Sample median", scan.median)], x_limits=limits, rows=rows)
+    panel = Panel(
+        EX_LABEL, "", series, [Mark("Sample median", scan.median)], x_limits=limits, rows=rows
+    )
     caption = (
         "Every estimate of where the transition lies. Those that GEMINI++ also gives cannot by "
         "themselves show a transition, for that model has none."
@@ -167,22 +197,34 @@ def latent_meaning(results: Results) -> Chart:
     ]
     panels = [
         Panel(
-            "Rank correlation with the latent variable", "", [related], title="Other observables",
-            x_limits=(-1.1, 1.1), rows=list(_OBSERVABLES.values()),
+            "Rank correlation with the latent variable",
+            "",
+            [related],
+            title="Other observables",
+            x_limits=(-1.1, 1.1),
+            rows=list(_OBSERVABLES.values()),
         ),
         Panel(
-            "Rank correlation with the network kept", "", [Series("Latent variable", *agreement)],
-            title="Restarts and other sizes", x_limits=(min(0.9, np.nanmin([*agreement[0], 1]) - 0.02), 1.005),
+            "Rank correlation with the network kept",
+            "",
+            [Series("Latent variable", *agreement)],
+            title="Restarts and other sizes",
+            x_limits=(min(0.9, np.nanmin([*agreement[0], 1]) - 0.02), 1.005),
             rows=[f"Layers {first}, {second}" for first, second in sizes],
         ),
         Panel(
-            f"Threshold in {EX_LABEL}", "Test accuracy", alone, [Mark("Sample median", scan.median)],
+            f"Threshold in {EX_LABEL}",
+            "Test accuracy",
+            alone,
+            [Mark("Sample median", scan.median)],
             "The latent variable as the only input",
         ),
-    ]  # fmt: skip
+    ]
     if latent.scan_along:
-        along = scan_panel(latent.scan_along, "Threshold in the latent variable", with_minimum=False)
-        panels.append(Panel(**vars(along) | {"title": "The latent variable as the label"}))
+        along = scan_panel(
+            latent.scan_along, "Threshold in the latent variable", with_minimum=False
+        )
+        panels.append(replace(along, title="The latent variable as the label"))
     caption = (
         "What the latent variable is. As a label it is a function of the input, so a scan along it "
         "is perfect everywhere and can locate nothing."
@@ -197,4 +239,6 @@ def partitions(results: Results) -> Chart:
     rows = [p.name if len(p.name) <= 22 else p.name[:20].rpartition("+")[0] + "+…" for p in own]
     series = Series("Area shows the share of events", x, y, style="bubbles", size=share)
     panel = Panel("Latent variable", "Charge partition", [series], rows=rows)
-    return Chart("The commonest partitions in latent order; 1×4 stands for four fragments of Z = 1.", [panel])
+    return Chart(
+        "The commonest partitions in latent order; 1×4 stands for four fragments of Z = 1.", [panel]
+    )

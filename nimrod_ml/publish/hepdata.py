@@ -22,7 +22,9 @@ def hepdata(out: str | os.PathLike[str]) -> Path:
     results, submission = load_results(out), library.Submission()
     label = html.escape(literal(results.config.figures.label))
     submission.comment = " ".join([label, *conclusions(results)]).strip()
-    reactions = [f"{r.projectile} {r.target or ''} --> FRAGMENTS X" for r in results.config.reactions]
+    reactions = [
+        f"{r.projectile} {r.target or ''} --> FRAGMENTS X" for r in results.config.reactions
+    ]
     for name, chart in charts_of(results).items():
         curves = [
             (panel, series)
@@ -33,25 +35,39 @@ def hepdata(out: str | os.PathLike[str]) -> Path:
         for number, (panel, series) in enumerate(curves, 1):
             # A list of names has its numbers on x.
             values, error = (series.x, series.x_error) if panel.rows else (series.y, series.error)
-            known = np.isfinite([series.x, series.y, values if error is None else error]).all(axis=0)
+            known = np.isfinite([series.x, series.y, values if error is None else error]).all(
+                axis=0
+            )
             if not known.any():
                 continue
             across = library.Variable("Quantity" if panel.rows else panel.x_label, is_binned=False)
-            across.values = [panel.rows[int(y)] for y in series.y[known]] if panel.rows else series.x[known].tolist()
+            across.values = (
+                [panel.rows[int(y)] for y in series.y[known]]
+                if panel.rows
+                else series.x[known].tolist()
+            )
             measured = library.Variable(
-                panel.x_label if panel.rows else panel.y_label, is_independent=False,
-                is_binned=False, zero_uncertainties_warning=False,
-            )  # fmt: skip
+                panel.x_label if panel.rows else panel.y_label,
+                is_independent=False,
+                is_binned=False,
+                zero_uncertainties_warning=False,
+            )
             measured.values = values[known].tolist()
             measured.add_qualifier("Source charge", results.config.source.charge)
             measured.add_qualifier("Origin", "Simulation" if results.simulated else "Data")
             if error is not None:
-                kind = "standard deviation" if "deviation" in series.label or name == "confusion" else "stat"
+                kind = (
+                    "standard deviation"
+                    if "deviation" in series.label or name == "confusion"
+                    else "stat"
+                )
                 uncertainty = library.Uncertainty(kind)
                 uncertainty.values = error[known].tolist()
                 measured.add_uncertainty(uncertainty)
             table = library.Table(f"{name} {number}")
-            table.description = " ".join(filter(None, (chart.caption, plain(panel.title), plain(series.label))))
+            table.description = " ".join(
+                filter(None, (chart.caption, plain(panel.title), plain(series.label)))
+            )
             table.location = f"plots/{name}.pdf"
             table.keywords["reactions"] = reactions
             table.add_variable(across)

@@ -1,5 +1,6 @@
 """Writing the figures, their CSV files, the LaTeX table and the report."""
 
+import gc
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -31,6 +32,7 @@ def write_charts(
         for kind, content in (files | {"csv": as_csv(chart).encode()}).items():
             write_file(folder / f"{name}.{kind}", content)
         images[name] = files["png"]
+        gc.collect(1)  # a figure is a cycle that holds its whole canvas
         advance()
     return images
 
@@ -38,7 +40,9 @@ def write_charts(
 def _stale_figures(folder: Path, current: Iterable[str]) -> list[Path]:
     """Figures of an earlier analysis in this folder, which these results do not have."""
     names = {*BUILDERS, *(path.stem for path in folder.glob("source_fits_[0-9]*.csv"))}
-    return [folder / f"{n}.{kind}" for n in names.difference(current) for kind in ("pdf", "png", "csv")]
+    return [
+        folder / f"{n}.{kind}" for n in names.difference(current) for kind in ("pdf", "png", "csv")
+    ]
 
 
 def publish(results: Results, out: Path) -> None:

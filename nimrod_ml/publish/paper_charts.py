@@ -3,8 +3,17 @@
 import numpy as np
 
 from nimrod_ml.publish.charts import (
-    EX, EX_LABEL, T_AP, T_AP_LABEL, Chart, Mark, Panel, Series, from_curve, smooth_line,
-)  # fmt: skip
+    EX,
+    EX_LABEL,
+    T_AP,
+    T_AP_LABEL,
+    Chart,
+    Mark,
+    Panel,
+    Series,
+    from_curve,
+    smooth_line,
+)
 from nimrod_ml.results.analysis import Results
 from nimrod_ml.source.fits import SourceFit
 from nimrod_ml.source.moving import SOURCES
@@ -27,8 +36,8 @@ def caloric_curve(results: Results) -> Chart | None:
         Series(f"{T_AP} of a sample of events", events.ex_per_a, events.t_ap, style="dots"),
     ]
     marks = [
-        Mark(MINIMUM, results.confusion[name].minimum.value, axis)
-        for name, axis in (("ex_per_a", "x"), ("t_ap", "y"))
+        Mark(MINIMUM, results.confusion[name].minimum.value, "y" if name == "t_ap" else "x")
+        for name in _AXES
         if results.confusion[name].minimum.valid
     ]
     caption = (
@@ -50,7 +59,14 @@ def reconstruction(results: Results) -> Chart:
         title = f"{EX} = {own.low:.1f}–{own.high:.1f} MeV"
         floor = 0.1 / len(z) ** 1.5
         panels.append(
-            Panel("$Z$", r"$\langle M_\mathrm{c}\rangle(Z)$", series, title=title, log_y=True, y_limits=(floor, 2 * len(z)))
+            Panel(
+                "$Z$",
+                r"$\langle M_\mathrm{c}\rangle(Z)$",
+                series,
+                title=title,
+                log_y=True,
+                y_limits=(floor, 2 * len(z)),
+            )
         )
     deviations = ", ".join(f"{own.deviation:.1f}" for own in results.latent.reconstructions)
     caption = (
@@ -65,7 +81,9 @@ def _trend_chart(results: Results, quantity: str, y_label: str, caption: str) ->
     for name, symbol in _AXES.items():
         if trend := results.latent.trends.get(name):
             y, error = getattr(trend, quantity), getattr(trend, f"{quantity}_spread")
-            series = Series("Mean and standard deviation", trend.x, y, error, x_error=trend.x_spread)
+            series = Series(
+                "Mean and standard deviation", trend.x, y, error, x_error=trend.x_spread
+            )
             minimum = results.confusion[name].minimum
             marks = [Mark(MINIMUM, minimum.value)] * (minimum.valid and quantity == "latent")
             panels.append(Panel(f"{symbol} (MeV)", y_label, [series], marks))
@@ -74,7 +92,9 @@ def _trend_chart(results: Results, quantity: str, y_label: str, caption: str) ->
 
 def latent_variable(results: Results) -> Chart:
     """The paper's Figure 5."""
-    caption = "The latent variable of the test events, in bins of equal population (the paper's Figure 5)."
+    caption = (
+        "The latent variable in bins with equal numbers of test events (the paper's Figure 5)."
+    )
     return _trend_chart(results, "latent", "Latent variable", caption)
 
 
@@ -88,15 +108,27 @@ def scan_panel(scan: Scan, x_label: str, with_minimum: bool = True) -> Panel:
     """A confusion curve, with all that it must be judged against."""
     x, vertex = scan.thresholds, scan.minimum
     series = [
-        Series("Test runs" if scan.network == "ideal" else "Bayesian networks", x, scan.accuracy, scan.error),
-        Series("Ideal classifier" + " (approximate)" * (not scan.optimal_is_exact), x, scan.optimal, style="line"),
+        Series(
+            "Test runs" if scan.network == "ideal" else "Bayesian networks",
+            x,
+            scan.accuracy,
+            scan.error,
+        ),
+        Series(
+            "Ideal classifier" + " (approximate)" * (not scan.optimal_is_exact),
+            x,
+            scan.optimal,
+            style="line",
+        ),
         Series("Baseline, max($p$, 1 − $p$)", x, scan.baseline, style="line"),
     ]
     marks = [Mark("Sample median", scan.median)]
     if vertex.valid and with_minimum:
         low, high = vertex.points[[0, -1]]
         parabola = np.polynomial.Polynomial([0, 0, vertex.curvature])
-        series.append(smooth_line("Parabola", low, high, lambda t: vertex.height + parabola(t - vertex.value)))
+        series.append(
+            smooth_line("Parabola", low, high, lambda t: vertex.height + parabola(t - vertex.value))
+        )
         marks.append(Mark(MINIMUM, vertex.value))
     title = (f"Minimum: {vertex} MeV" if vertex.valid else "No valid minimum") * with_minimum
     return Panel(x_label, "Test accuracy", series, marks, title, y_limits=(0.48, 1.02))
@@ -110,8 +142,8 @@ def confusion(results: Results) -> Chart:
         if name in results.confusion
     ]
     caption = (
-        "The confusion scan (the paper's Figure 7). Accuracy is 1 at both ends of any scan, so there "
-        "is always a minimum; the controls show whether it means anything."
+        "The confusion scan (the paper's Figure 7). Accuracy is 1 at both ends of any scan, so "
+        "there is always a minimum; the controls show whether it means anything."
     )
     return Chart(caption, panels)
 
@@ -120,7 +152,10 @@ def calorimetry(results: Results) -> Chart | None:
     """Reconstructed against true excitation energy."""
     if (check := results.calorimetry_check) is None:
         return None
-    series = [from_curve("Mean and standard deviation", check), Series("Equality", check.x, check.x, style="line")]
+    series = [
+        from_curve("Mean and standard deviation", check),
+        Series("Equality", check.x, check.x, style="line"),
+    ]
     panel = Panel(f"True {EX_LABEL}", f"Reconstructed {EX_LABEL}", series)
     return Chart("Calorimetry against the model's true excitation energy.", [panel])
 
@@ -133,7 +168,9 @@ def source_fits(results: Results) -> dict[str, Chart]:
     classes, charts = results.config.source.multiplicity_classes, {}
     for (reaction, index), fits in groups.items():
         name = f"source_fits_{reaction}" + f"_class_{index}" * bool(classes)
-        where = results.config.reactions[reaction].name + f", multiplicity class {index}" * bool(classes)
+        where = results.config.reactions[reaction].name + f", multiplicity class {index}" * bool(
+            classes
+        )
         caption = f"Three-source fits for {where}, summed over the detector's angles."
         charts[name] = Chart(caption, [_fit_panel(fit) for fit in fits], columns=3)
     return charts
@@ -148,7 +185,15 @@ def _fit_panel(fit: SourceFit) -> Panel:
             for name, counts in zip(SOURCES, fit.fitted, strict=True)
         ),
     ]
-    title = f"{SPECIES_LABELS.get(fit.species, fit.species)}: deviance {fit.deviance:.0f}/{fit.degrees_of_freedom}"
+    species = SPECIES_LABELS.get(fit.species, fit.species)
+    title = f"{species}: deviance {fit.deviance:.0f}/{fit.degrees_of_freedom}"
     top = max(10.0, fit.observed.max(initial=0))
     limits = (max(0.5, top / 3000), 2 * top)
-    return Panel("$p/mc$ in the laboratory", "Particles per bin", series, title=title, log_y=True, y_limits=limits)
+    return Panel(
+        "$p/mc$ in the laboratory",
+        "Particles per bin",
+        series,
+        title=title,
+        log_y=True,
+        y_limits=limits,
+    )

@@ -25,10 +25,18 @@ def as_report(results: Results, charts: Mapping[str, Chart], images: Mapping[str
     )
     figures = {
         # A PNG holds its width in pixels at bytes 16 to 20.
-        name: (chart.caption, base64.b64encode(images[name]).decode(), int.from_bytes(images[name][16:20]))
+        name: (
+            chart.caption,
+            base64.b64encode(images[name]).decode(),
+            int.from_bytes(images[name][16:20]),
+        )
         for name, chart in charts.items()
     }
-    shown = {name: title for name, title in QUANTITIES.items() if title in {r[0] for r in error_rows(results)}}
+    shown = {
+        name: title
+        for name, title in QUANTITIES.items()
+        if title in {r[0] for r in error_rows(results)}
+    }
     return environment.get_template("report.html").render(
         results=results,
         conclusions=summary.conclusions(results),
@@ -38,6 +46,8 @@ def as_report(results: Results, charts: Mapping[str, Chart], images: Mapping[str
         quantities=shown,
         figures=figures,
         inputs=results.inputs[:_LISTED_INPUTS],
-        config=json.dumps(results.config.model_dump(mode="json", exclude_none=True), indent=1, ensure_ascii=False),
+        config=json.dumps(
+            results.config.model_dump(mode="json", exclude_none=True), indent=1, ensure_ascii=False
+        ),
         estimate=Estimate,
     )

@@ -19,14 +19,28 @@ _BASKET = 250_000
 
 
 def _profile(thermometers: Thermometers, quantity: str, probe: str) -> Any:
-    sums, x, edges = thermometers.sums(quantity, probe), thermometers.sums("ex", probe), thermometers.edges
+    sums, x, edges = (
+        thermometers.sums(quantity, probe),
+        thermometers.sums("ex", probe),
+        thermometers.edges,
+    )
     w, w2, wy, wy2, wx, wx2 = (float(s[1:-1].sum()) for s in (*vars(sums).values(), x.wy, x.wy2))
     return to_TProfile(
-        fName=None, fTitle=f"{probe}: {_PROFILE_TITLES[quantity]}", data=sums.wy, fEntries=float(sums.entries.sum()),
-        fTsumw=w, fTsumw2=w2, fTsumwx=wx, fTsumwx2=wx2, fTsumwy=wy, fTsumwy2=wy2, fSumw2=sums.wy2,
-        fBinEntries=sums.w, fBinSumw2=sums.w2,
+        fName=None,
+        fTitle=f"{probe}: {_PROFILE_TITLES[quantity]}",
+        data=sums.wy,
+        fEntries=float(sums.entries.sum()),
+        fTsumw=w,
+        fTsumw2=w2,
+        fTsumwx=wx,
+        fTsumwx2=wx2,
+        fTsumwy=wy,
+        fTsumwy2=wy2,
+        fSumw2=sums.wy2,
+        fBinEntries=sums.w,
+        fBinSumw2=sums.w2,
         fXaxis=to_TAxis("xaxis", _EX, len(edges) - 1, edges[0], edges[-1], fXbins=edges),
-    )  # fmt: skip
+    )
 
 
 def _points(curve: Curve, x_title: str) -> Any:
@@ -58,7 +72,10 @@ def _curves(results: Results) -> dict[str, tuple[Curve, str]]:
             f"optimal_{axis}": (Curve(scan.thresholds, scan.optimal, exact), title),
             f"baseline_{axis}": (Curve(scan.thresholds, scan.baseline, exact), title),
             f"median_{axis}": (Curve(np.array([scan.median]), np.array([0.5]), exact[:1]), title),
-            f"latent_{axis}": (Curve(*(v[distinct] for v in (trend.x, trend.latent, trend.latent_spread))), title),
+            f"latent_{axis}": (
+                Curve(*(v[distinct] for v in (trend.x, trend.latent, trend.latent_spread))),
+                title,
+            ),
         }
     curves |= {f"signal_{name}": (curve, _EX) for name, curve in results.signals.curves.items()}
     return curves | {
@@ -68,11 +85,16 @@ def _curves(results: Results) -> dict[str, tuple[Curve, str]]:
 
 
 def write_root_results(
-    path: Path, results: Results, thermometers: Thermometers, sample: Sample,
+    path: Path,
+    results: Results,
+    thermometers: Thermometers,
+    sample: Sample,
     per_event: dict[str, Array],
-) -> None:  # fmt: skip
+) -> None:
     """`per_event` becomes the tree ``derived``, a friend of ``events``."""
-    spectrum = hist.Hist(hist.axis.Variable(thermometers.edges, label=_EX), storage=hist.storage.Weight())
+    spectrum = hist.Hist(
+        hist.axis.Variable(thermometers.edges, label=_EX), storage=hist.storage.Weight()
+    )
     with new_root_file(path) as file:
         file["format_version"] = str(RESULTS_FORMAT)
         file["events_key"] = results.provenance.events_key
@@ -86,4 +108,6 @@ def write_root_results(
                 file[f"curves/{name}"] = _points(curve, x_title)
         tree = TreeWriter(file, "derived")
         for start in range(0, len(sample.row), _BASKET):
-            tree.extend({name: values[start : start + _BASKET] for name, values in per_event.items()})
+            tree.extend(
+                {name: values[start : start + _BASKET] for name, values in per_event.items()}
+            )

@@ -27,7 +27,18 @@ def _text_cell(text: str) -> str:
 
 
 def _rows(chart: Chart) -> Iterator[list[str]]:
-    yield ["panel", "series", "x_quantity", "y_quantity", "x", "y", "x_error", "y_error", "share", "row"]
+    yield [
+        "panel",
+        "series",
+        "x_quantity",
+        "y_quantity",
+        "x",
+        "y",
+        "x_error",
+        "y_error",
+        "share",
+        "row",
+    ]
     for number, panel in enumerate(chart.panels, 1):
         name = plain(panel.title) or str(number)
 
@@ -67,26 +78,40 @@ def as_latex(results: Results) -> str:
     """Two tables that need no package."""
 
     def escaped(text: object) -> str:
-        return "--" if text == "none" else " ".join(str(text).split()).translate(str.maketrans(_LATEX))
+        return (
+            "--" if text == "none" else " ".join(str(text).split()).translate(str.maketrans(_LATEX))
+        )
 
     def table(caption: str, header: str, rows: list[tuple[str | Estimate, ...]]) -> str:
         body = "".join(" & ".join(escaped(str(cell)) for cell in row) + " \\\\\n" for row in rows)
-        source = " ".join(filter(None, (results.config.figures.label, "Simulation" * results.simulated)))
+        source = " ".join(
+            filter(None, (results.config.figures.label, "Simulation" * results.simulated))
+        )
         return (
             f"\\begin{{table}}\n\\caption{{{escaped(caption + f' {source}.' * bool(source))}}}\n"
-            f"\\begin{{tabular}}{{l{'c' * header.count('&')}}}\n\\hline\\hline\n{header} \\\\\n\\hline\n"
+            f"\\begin{{tabular}}{{l{'c' * header.count('&')}}}\n\\hline\\hline\n"
+            f"{header} \\\\\n\\hline\n"
             f"{body}\\hline\\hline\n\\end{{tabular}}\n\\end{{table}}\n"
         )
 
-    found = [(m.name, m.ex_per_a, m.temperature, "yes" if m.also_without_transition else "no") for m in markers(results)]
-    varied = ", ".join(dict.fromkeys(v.source for v in results.uncertainties.variations if v.values))
-    return "\n".join([
-        table(
-            f"Estimates of the transition, with statistical errors. The verdict is {results.transition.verdict}.",
-            r"Estimate & $E_\mathrm{ex}/A$ (MeV) & $T$ (MeV) & Also in GEMINI++", [*found],
-        ),
-        table(
-            f"Statistical and systematic errors. The latter cover: {varied}.",
-            r"Quantity & Value $\pm$ stat.\ (MeV) & Syst.\ (MeV)", [*error_rows(results)],
-        ),
-    ])  # fmt: skip
+    found = [
+        (m.name, m.ex_per_a, m.temperature, "yes" if m.also_without_transition else "no")
+        for m in markers(results)
+    ]
+    varied = ", ".join(
+        dict.fromkeys(v.source for v in results.uncertainties.variations if v.values)
+    )
+    return "\n".join(
+        [
+            table(
+                f"Estimates, with statistical errors. The verdict is {results.transition.verdict}.",
+                r"Estimate & $E_\mathrm{ex}/A$ (MeV) & $T$ (MeV) & Also in GEMINI++",
+                [*found],
+            ),
+            table(
+                f"Statistical and systematic errors. The latter cover: {varied}.",
+                r"Quantity & Value $\pm$ stat.\ (MeV) & Syst.\ (MeV)",
+                [*error_rows(results)],
+            ),
+        ]
+    )

@@ -93,7 +93,9 @@ def save_results(results: Results, out: Path) -> None:
     """Write ``results.json``: strict JSON, with null for a missing number."""
     from nimrod_ml.results.summary import conclusions
 
-    table = {"conclusions": conclusions(results)} | json.loads(TypeAdapter(Results).dump_json(results))
+    table = {"conclusions": conclusions(results)} | json.loads(
+        TypeAdapter(Results).dump_json(results)
+    )
     text = json.dumps(json.loads(json.dumps(table), parse_constant=lambda _: None), indent=1)
     write_file(out / "results.json", text + "\n")
 
@@ -109,4 +111,6 @@ def load_results(out: str | os.PathLike[str]) -> Results:
             raise InputError(f"{path} is from a newer nimrod-ml. Upgrade to read it.")
         return TypeAdapter(Results).validate_python(table)
     except (ValueError, ValidationError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged, or not from nimrod-ml. Run `analyse` again.") from error
+        raise InputError(
+            f"{path} is damaged, or not from nimrod-ml. Run `analyse` again."
+        ) from error

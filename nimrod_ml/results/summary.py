@@ -40,7 +40,9 @@ def markers(results: Results) -> list[Marker]:
     errors, peak = results.uncertainties.statistical, results.heat_capacity
 
     def through_caloric_curve(place: Estimate) -> Estimate:
-        low, middle, high = results.caloric.temperature_at(place.value + np.array([-1, 0, 1]) * place.error)
+        low, middle, high = results.caloric.temperature_at(
+            place.value + np.array([-1, 0, 1]) * place.error
+        )
         caloric = results.caloric
         own = np.interp(place.value, caloric.ex_per_a, caloric.error) if caloric.fit else math.nan
         return Estimate(float(middle), math.hypot((high - low) / 2, own))
@@ -49,12 +51,22 @@ def markers(results: Results) -> list[Marker]:
         scan = results.confusion.get(axis)
         if scan is None or not scan.minimum.valid:
             return Estimate()
-        return Estimate(scan.minimum.value, max(scan.minimum.error, errors[f"minimum_{axis}"].error))
+        return Estimate(
+            scan.minimum.value, max(scan.minimum.error, errors[f"minimum_{axis}"].error)
+        )
 
     places = {
-        "fisher": ("Fisher information, peak", errors["transition_ex_per_a"], errors["transition_t"]),
+        "fisher": (
+            "Fisher information, peak",
+            errors["transition_ex_per_a"],
+            errors["transition_t"],
+        ),
         "heat_capacity": ("Heat capacity, peak", peak.ex_per_a, peak.temperature),
-        "accuracy_minimum": ("Accuracy minimum (the paper's)", minimum("ex_per_a"), minimum("t_ap")),
+        "accuracy_minimum": (
+            "Accuracy minimum (the paper's)",
+            minimum("ex_per_a"),
+            minimum("t_ap"),
+        ),
     }
     for key, place in results.signals.markers.items():
         places[key] = (SIGNAL_NAMES[key], place, through_caloric_curve(place))
@@ -83,25 +95,30 @@ def _verdict(results: Results) -> list[str]:
     if math.isnan(found.ignore_below) or found.verdict == "no-dependence":
         return [text]
     onset = ", ".join(f"{peak.value:.1f}" for peak in found.ignored_peaks)
-    return [
-        text,
-        f"Below Ex/A = {found.ignore_below:.1f} MeV the largest fragment still holds most of "
-        f"the charge. Rapid change there{f' (at {onset} MeV)' if onset else ''} is the "
-        "opening of decay channels, which every model shows, and is not counted as a transition.",
-    ]
+    opening = (
+        f"Below Ex/A = {found.ignore_below:.1f} MeV the largest fragment still holds most of the "
+        f"charge. Rapid change there{f' (at {onset} MeV)' if onset else ''} is the opening of "
+        "decay channels, which every model shows, and is not counted as a transition."
+    )
+    return [text, opening]
 
 
 def _minimum(results: Results) -> str:
     scan, controls = results.confusion["ex_per_a"], results.controls
-    if scan.minimum.valid:
-        text = f"The {ESTIMATOR_NAME} is at Ex/A = {scan.minimum} MeV"
-    else:
-        text = f"The {ESTIMATOR_NAME} has no valid parabola; the lowest point is at Ex/A = {scan.minimum.extreme_point:.2f} MeV"
+    place = f"is at Ex/A = {scan.minimum}"
+    if not scan.minimum.valid:
+        place = f"has no valid parabola; the lowest point is at {scan.minimum.extreme_point:.2f}"
     bootstrap = results.uncertainties.statistical["minimum_ex_per_a"].error
-    text += f" (resampling the events moves it by {bootstrap:.2f}), and the sample median at {scan.median:.2f} MeV. "
+    text = (
+        f"The {ESTIMATOR_NAME} {place} MeV (resampling the events moves it by {bootstrap:.2f}), "
+        f"and the sample median is at {scan.median:.2f} MeV. "
+    )
     moves = f"it moves by {controls.slope} MeV for each MeV that the median is moved"
     if controls.follows_sample:
-        return text + f"The minimum is following the sample: {moves}, so it does not locate a transition."
+        return (
+            text
+            + f"The minimum is following the sample: {moves}, so it does not locate a transition."
+        )
     return text + f"The minimum stays largely in place when the sample is reweighted: {moves}."
 
 
@@ -136,13 +153,13 @@ def headline(results: Results) -> list[tuple[str, str]]:
         ("Transition finder", str(results.transition)),
     ]
     for axis, scan in results.confusion.items():
-        lowest = int(np.argmin(scan.accuracy))
+        lowest, curves = np.argmin(scan.accuracy), (scan.accuracy, scan.optimal, scan.baseline)
         rows += [
             (f"{AXES[axis]}: {ESTIMATOR_NAME}", f"{scan.minimum} MeV"),
             (f"{AXES[axis]}: sample median", f"{scan.median:.2f} MeV"),
             (
                 f"{AXES[axis]}: lowest accuracy; ideal classifier and baseline there",
-                f"{scan.accuracy[lowest]:.3f}; {scan.optimal[lowest]:.3f} and {scan.baseline[lowest]:.3f}",
+                "{:.3f}; {:.3f} and {:.3f}".format(*(curve[lowest] for curve in curves)),
             ),
         ]
     return [
@@ -160,5 +177,7 @@ def as_text(results: Results) -> str:
 
 def as_html(results: Results) -> str:
     text = "".join(f"<p>{html.escape(line)}</p>" for line in conclusions(results))
-    rows = (f"<tr><th>{html.escape(k)}</th><td>{html.escape(v)}</td></tr>" for k, v in headline(results))
+    rows = (
+        f"<tr><th>{html.escape(k)}</th><td>{html.escape(v)}</td></tr>" for k, v in headline(results)
+    )
     return f"{text}<table>{''.join(rows)}</table>"

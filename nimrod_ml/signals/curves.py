@@ -72,7 +72,9 @@ def measure_signals(zm: Array, table: Any, x: Array, replicates: Array) -> Signa
     table, sums = table.tocsc(), dict[str, Array]()
     for start in range(0, len(zm), _ROWS_AT_ONCE):
         own = slice(start, start + _ROWS_AT_ONCE)
-        sums = {k: sums.get(k, 0) + table[:, own] @ v.astype(float) for k, v in _terms(zm[own]).items()}
+        sums = {
+            k: sums.get(k, 0) + table[:, own] @ v.astype(float) for k, v in _terms(zm[own]).items()
+        }
     used = np.isfinite(x)
     totals = {
         name: resample(replicates, values.reshape(replicates.shape[1], len(x), -1)[:, used])
@@ -110,7 +112,11 @@ def _marker(x: Array, replicated: Array, rule: str | float) -> Estimate:
     def place(y: Array) -> float:
         if not isinstance(rule, str):
             steps = np.flatnonzero((y[:-1] >= rule) & (y[1:] < rule))
-            return float(np.interp(rule, y[[steps[0] + 1, steps[0]]], x[[steps[0] + 1, steps[0]]])) if len(steps) else np.nan
+            return (
+                float(np.interp(rule, y[[steps[0] + 1, steps[0]]], x[[steps[0] + 1, steps[0]]]))
+                if len(steps)
+                else np.nan
+            )
         top = int(np.argmax(y if rule == "maximum" else -y))
         if not 0 < top < len(y) - 1:
             return np.nan

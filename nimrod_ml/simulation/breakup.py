@@ -75,9 +75,14 @@ def _log_density(kinetic: float, bodies: int, temperature: float) -> float:
 
 @compiled
 def _draw_partitions(
-    rng: np.random.Generator, kinds: Isotopes, weights: Array, table: Array, temperature: float,
-    energies: Array, out: Array,
-) -> tuple[Array, Array, Array]:  # fmt: skip
+    rng: np.random.Generator,
+    kinds: Isotopes,
+    weights: Array,
+    table: Array,
+    temperature: float,
+    energies: Array,
+    out: Array,
+) -> tuple[Array, Array, Array]:
     """Fill `out` with isotope indices; give each event's count, kinetic and gamma energy."""
     counts = np.zeros(len(energies), np.int64)
     kinetic, gamma = np.zeros(len(energies)), np.zeros(len(energies))
@@ -105,10 +110,11 @@ def _draw_partitions(
                 left -= kinds.energy[k]
             left -= levels
             # The density is highest for two bodies, where it peaks at 0.484.
-            if bodies > 1 and left > 0:
-                if rng.random() * 0.484 < math.exp(_log_density(left, bodies, temperature)):
-                    counts[event], kinetic[event], gamma[event] = bodies, left, levels
-                    break
+            if bodies == 1 or left <= 0:
+                continue
+            if rng.random() * 0.484 < math.exp(_log_density(left, bodies, temperature)):
+                counts[event], kinetic[event], gamma[event] = bodies, left, levels
+                break
         n += counts[event]
     return counts, kinetic, gamma
 
@@ -157,9 +163,13 @@ class Breakup:
         temperature = self._best_temperature(float(excitation.mean()), volume)
         chosen = np.empty((len(excitation) + 1) * source.a, np.int64)
         counts, thermal, gamma = _draw_partitions(
-            rng, kinds, *self._ensemble(temperature, volume), temperature,
-            excitation + self._ground, chosen,
-        )  # fmt: skip
+            rng,
+            kinds,
+            *self._ensemble(temperature, volume),
+            temperature,
+            excitation + self._ground,
+            chosen,
+        )
         whole = counts == 0
         chosen = np.insert(chosen[: counts.sum()], (np.cumsum(counts))[whole], len(kinds.z) - 1)
         counts, gamma = np.maximum(counts, 1), np.where(whole, excitation, gamma)
@@ -171,9 +181,13 @@ class Breakup:
 
 
 def _momenta(
-    rng: np.random.Generator, event: Array, repulsion: Array, mass: Array, thermal: Array,
+    rng: np.random.Generator,
+    event: Array,
+    repulsion: Array,
+    mass: Array,
+    thermal: Array,
     kinetic: Array,
-) -> Array:  # fmt: skip
+) -> Array:
     """Thermal momenta, pushed outward by the Coulomb energy, that sum to zero and to `kinetic`."""
 
     def total(values: Array) -> Array:

@@ -68,7 +68,9 @@ class Generator:
         self.beam = Beam(projectile, parse_nuclide(settings.target), settings.beam_energy)
         low, high = settings.charges
         if high > projectile.z:
-            raise ConfigError(f"charges reach {high}, but {settings.projectile} has {projectile.z}.")
+            raise ConfigError(
+                f"charges reach {high}, but {settings.projectile} has {projectile.z}."
+            )
         self._breakups = [Breakup(source_nuclide(projectile, z)) for z in range(low, high + 1)]
         if any(b.kinds.a[-1] != b.source.a for b in self._breakups):
             raise ConfigError(f"With the N/Z of {settings.projectile}, some charges are unbound.")

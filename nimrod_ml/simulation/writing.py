@@ -50,7 +50,9 @@ def write_simulation(
         )
         tree = TreeWriter(file, "events")
         for start in range(0, events, _BLOCK * threads):
-            for part in pool.map(block, range(start, min(events, start + _BLOCK * threads), _BLOCK)):
+            for part in pool.map(
+                block, range(start, min(events, start + _BLOCK * threads), _BLOCK)
+            ):
                 tree.extend(*part)
                 advance()
 

@@ -39,9 +39,14 @@ def unseen_particles(fits: list[SourceFit], source: Nuclide) -> tuple[float, flo
 
 @compiled
 def _sum_fragments(
-    charge: int, mass_table: Array, tabulated: Array, offsets: Array, columns: Columns,
-    four_momentum: Array, invariant_mass: Array,
-) -> tuple[Array, Array]:  # fmt: skip
+    charge: int,
+    mass_table: Array,
+    tabulated: Array,
+    offsets: Array,
+    columns: Columns,
+    four_momentum: Array,
+    invariant_mass: Array,
+) -> tuple[Array, Array]:
     """Z·M(Z), and per event the six sums that `measure` unpacks."""
     z, a, px, py, pz, _ = columns
     events = len(offsets) - 1
@@ -89,9 +94,14 @@ def measure(selection: Selection, projectile: Nuclide, settings: Source) -> Calo
     fragments, total, charge = selection.fragments, selection.four_momentum, settings.charge
     invariant_mass = np.sqrt(total[3] ** 2 - total[0] ** 2 - total[1] ** 2 - total[2] ** 2)
     zm, sums = _sum_fragments(
-        charge, masses(), tabulated_masses(), fragments.offsets, fragments.columns,
-        np.ascontiguousarray(total.T), invariant_mass,
-    )  # fmt: skip
+        charge,
+        masses(),
+        tabulated_masses(),
+        fragments.offsets,
+        fragments.columns,
+        np.ascontiguousarray(total.T),
+        invariant_mass,
+    )
     nucleons, rest_mass, untabulated, measured_neutrons, protons, proton_energy = sums
     missing = np.zeros_like(nucleons)
     if settings.neutrons == "balance":

@@ -21,10 +21,19 @@ _DONORS = {"d": "p", "t": "d", "3He": "t", "4He": "t", "Li": "4He", "n": "p"}
 _FIELDS = ("multiplicity", "temperature", "velocity", "barrier")
 _NAMES = [f"{source}.{field}" for source in SOURCES for field in _FIELDS]
 _LIMITS = [
-    (0, 200), (0.5, 25), (0.6, 1.1), (0, 30),
-    (0, 200), (3, 60), (0.3, 0.7), (0, 30),
-    (0, 200), (0.5, 25), (-0.05, 0.35), (0, 30),
-]  # fmt: skip
+    (0, 200),
+    (0.5, 25),
+    (0.6, 1.1),
+    (0, 30),
+    (0, 200),
+    (3, 60),
+    (0.3, 0.7),
+    (0, 30),
+    (0, 200),
+    (0.5, 25),
+    (-0.05, 0.35),
+    (0, 30),
+]
 _START = np.array([0, 5, 0.9, 1, 0, 14, 0.5, 0, 0, 5, 0.1, 1], float)
 # A very wide pull toward the start gives a minimum even to the shape of a source with no yield,
 # and to the yield of one that lies under the threshold. For yields it is in detected particles.
@@ -36,9 +45,14 @@ class _Spectrum:
     """One species' counts in the fit's bins, and what a source would put there."""
 
     def __init__(
-        self, counts: Array, events: float, rings: list[Ring], species: str, beam: Beam,
+        self,
+        counts: Array,
+        events: float,
+        rings: list[Ring],
+        species: str,
+        beam: Beam,
         detector: Detector | None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         nuclide, edges = SPECIES[species], speed_edges(beam)
         self.events, self._mass, self._beam_velocity = events, nuclide.mass, beam.velocity
         seen = np.array([counts[low:high].sum(axis=0) for low, high, _ in rings])
@@ -90,7 +104,9 @@ class _Spectrum:
         def deviance(values: Array) -> float:
             expected = self.expected(values, softness).ravel()
             pull = (values - _START) / widths
-            return float(2 * (expected.sum() - observed @ np.log(expected) + saturated) + pull @ pull)
+            return float(
+                2 * (expected.sum() - observed @ np.log(expected) + saturated) + pull @ pull
+            )
 
         minuit = Minuit(deviance, start, name=_NAMES)
         minuit.limits = _LIMITS
@@ -111,15 +127,18 @@ class _Spectrum:
 
 
 def fit_sources(
-    spectra: dict[str, Array], reaction: int, beam: Beam, detector: Detector | None,
+    spectra: dict[str, Array],
+    reaction: int,
+    beam: Beam,
+    detector: Detector | None,
     with_neutrons: bool,
-) -> list[SourceFit]:  # fmt: skip
+) -> list[SourceFit]:
     """Fit every light species in every multiplicity class of one reaction."""
     total, squares = spectra["events"]
     # Scaling to the effective number of events gives weighted spectra about the right errors.
     scale = total / np.maximum(squares, 1e-300)
     counts = spectra["counts"] * scale[:, None, None, None]
-    fits = []
+    fits: list[SourceFit] = []
     for index, (by_species, events) in enumerate(zip(counts, total * scale, strict=True)):
         where = f"reaction {reaction}" + f", multiplicity class {index}" * (len(total) > 1)
         if by_species[0].sum() < MIN_PARTICLES:
@@ -159,7 +178,9 @@ def _fit_species(spectrum: _Spectrum, species: str, donor: SourceFit | None) -> 
     if particles >= MIN_PARTICLES or donor is None:
         fixed = _ALWAYS_FIXED + (_NAMES[3::4] if charge == 0 else [])
         # With a narrow acceptance a start can settle in a false minimum, so two are tried.
-        rough = min((spectrum.minimise(s, fixed, softness=1.0) for s in starts), key=lambda m: m.fval)
+        rough = min(
+            (spectrum.minimise(s, fixed, softness=1.0) for s in starts), key=lambda m: m.fval
+        )
         minuit = spectrum.minimise(np.array(rough.values), fixed, softness=0.0)
     if donor is not None and (minuit is None or not minuit.valid):
         shapes = [name for name in _NAMES if not name.endswith("multiplicity")]

@@ -31,9 +31,14 @@ class MovingSource:
 
 
 def invariant_yield(
-    source: MovingSource, surface: bool, mass: float, beam_velocity: float,
-    gamma: Array, along: Array, softness: float = 0.0,
-) -> Array:  # fmt: skip
+    source: MovingSource,
+    surface: bool,
+    mass: float,
+    beam_velocity: float,
+    gamma: Array,
+    along: Array,
+    softness: float = 0.0,
+) -> Array:
     """(dN/dK)/(4πp) in the source frame, per particle emitted; times p it is d²N/dK dΩ anywhere.
 
     Surface emission is (K − V)·exp(−(K − V)/T), volume emission √K·exp(−K/T). `gamma` and
@@ -55,7 +60,7 @@ def invariant_yield(
 def projectile_share(
     sources: dict[str, MovingSource], mass: float, beam_velocity: float, along: Array, across: Array
 ) -> Array:
-    """The chance that a particle of laboratory p/m (`along`, `across`) left the quasi-projectile."""
+    """The chance that a particle of laboratory p/m (`along`, `across`) is the first source's."""
     gamma = np.sqrt(1 + along**2 + across**2)
     yields = [
         source.multiplicity

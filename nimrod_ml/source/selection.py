@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,15 +55,19 @@ Columns = tuple[Array, Array, Array, Array, Array, Array]
 
 
 @inlined
-def _faster_than(sinh: float, mass: float, px: float, py: float, pz: float) -> bool:
+def _faster_than(sinh: float, mass: Any, px: Any, py: Any, pz: Any) -> Any:
     return (pz > 0) & (pz * pz > sinh * sinh * (mass * mass + px * px + py * py))
 
 
 @compiled
 def _survey(
-    rules: _Rules, upper: float, class_edges: Array, mass_table: Array, offsets: Array,
+    rules: _Rules,
+    upper: float,
+    class_edges: Array,
+    mass_table: Array,
+    offsets: Array,
     columns: Columns,
-) -> tuple[Array, Array, Array]:  # fmt: skip
+) -> tuple[Array, Array, Array]:
     """Each event's multiplicity class, whether it is fusion-like, and if it can have the charge.
 
     It is fusion-like if a residue between the target and the rapidity `upper` is heavier than
@@ -77,18 +81,18 @@ def _survey(
     for event in range(events):
         charged = light = heavy = ahead = behind = central = 0
         for i in range(np.uint64(offsets[event]), np.uint64(offsets[event + 1])):
-            charge = np.int64(z[i])
+            charge = int(np.int64(z[i]))
             charged += charge > 0
             if charge <= MAX_LIGHT_CHARGE:
-                light += charge  # type: ignore[assignment]
+                light += charge
                 continue
             mass = mass_table[z[i], a[i]]
             if _faster_than(upper, mass, px[i], py[i], pz[i]):
-                heavy, ahead = heavy + charge, max(ahead, charge)  # type: ignore[assignment,call-overload]
+                heavy, ahead = heavy + charge, max(ahead, charge)
             elif _faster_than(rules.target_like, mass, px[i], py[i], pz[i]):
-                behind = max(behind, charge)  # type: ignore[call-overload]
+                behind = max(behind, charge)
                 if _faster_than(rules.fused, mass, px[i], py[i], pz[i]):
-                    central = max(central, charge)  # type: ignore[call-overload]
+                    central = max(central, charge)
         for edge in class_edges:
             event_class[event] += charged >= edge
         residue = central if ahead >= MIN_RESIDUE_CHARGE else behind
@@ -125,7 +129,9 @@ def _chances(
     # Look-ups and arithmetic are kept in separate loops, so that the arithmetic runs in vectors.
     for i in range(len(z)):
         chances[i] = mass_table[np.uint32(z[i] * MASS_COLUMNS + a[i])]
-        cell[i] = first_table[i] + species_of[np.uint32(min(z[i], MAX_LIGHT_CHARGE) * 5 + min(a[i], 4))]
+        cell[i] = (
+            first_table[i] + species_of[np.uint32(min(z[i], MAX_LIGHT_CHARGE) * 5 + min(a[i], 4))]
+        )
     for i in range(len(z)):
         mass = chances[i]
         steps = np.float32(1 / SHARE_STEP) / mass
@@ -141,9 +147,15 @@ def _chances(
 
 @compiled
 def _select(
-    rules: _Rules, chances: Array, mass_table: Array, offsets: Array, columns: Columns,
-    event_keys: Array, survey: tuple[Array, Array, Array], out: Columns,
-) -> tuple[Array, Array, Array]:  # fmt: skip
+    rules: _Rules,
+    chances: Array,
+    mass_table: Array,
+    offsets: Array,
+    columns: Columns,
+    event_keys: Array,
+    survey: tuple[Array, Array, Array],
+    out: Columns,
+) -> tuple[Array, Array, Array]:
     """Copy each selected source to `out`. Returns outcomes, offsets, and sums (px, py, pz, E)."""
     z, a, px, py, pz, flags = columns
     out_z, out_a, out_px, out_py, out_pz, out_flags = out
@@ -171,7 +183,7 @@ def _select(
         for k in range(size):
             i, at = members[k], n + np.int64(k)
             x, y, along = np.float64(px[i]), np.float64(py[i]), np.float64(pz[i])
-            sum_x, sum_y, sum_z = sum_x + x, sum_y + y, sum_z + along  # type: ignore[assignment]
+            sum_x, sum_y, sum_z = sum_x + x, sum_y + y, sum_z + along
             energy += np.sqrt(mass_table[z[i], a[i]] ** 2 + x * x + y * y + along * along)
             out_z[at], out_a[at], out_flags[at] = z[i], a[i], flags[i]
             out_px[at], out_py[at], out_pz[at] = px[i], py[i], pz[i]
@@ -181,7 +193,7 @@ def _select(
         outcome[event] = _SELECTED
         totals[kept, 0], totals[kept, 1], totals[kept, 2] = sum_x, sum_y, sum_z
         totals[kept, 3] = energy
-        kept, n = kept + 1, n + np.int64(size)  # type: ignore[assignment]
+        kept, n = kept + 1, n + int(np.int64(size))
         out_offsets[kept] = n
     return outcome, out_offsets[: kept + 1], totals[:kept]
 
@@ -206,7 +218,10 @@ class Selector:
         self._settings, self.rules = settings, _rules(beam, settings)
         self.shares = np.zeros((1, 1, 1, 1), np.float32)
         if beam and fits:
-            along = np.arange(-SHARE_BACKWARD, math.sinh(beam.rapidity) + _ACROSS, SHARE_STEP) + SHARE_STEP / 2
+            along = (
+                np.arange(-SHARE_BACKWARD, math.sinh(beam.rapidity) + _ACROSS, SHARE_STEP)
+                + SHARE_STEP / 2
+            )
             across = np.arange(0, _ACROSS, SHARE_STEP) + SHARE_STEP / 2
             classes = len(settings.multiplicity_classes) + 1
             self.shares = np.zeros((classes, len(SPECIES), len(along), len(across)), np.float32)
@@ -232,9 +247,15 @@ class Selector:
         survey = _surveyed(particles, self.rules, self.rules.cut, self._settings)
         out = tuple(np.empty_like(column) for column in particles.columns)
         outcome, offsets, totals = _select(
-            self.rules, self._chances(particles, survey[0]), masses(), particles.offsets, particles.columns,
-            event_keys, survey, out,  # type: ignore[arg-type]
-        )  # fmt: skip
+            self.rules,
+            self._chances(particles, survey[0]),
+            masses(),
+            particles.offsets,
+            particles.columns,
+            event_keys,
+            survey,
+            out,  # type: ignore[arg-type]
+        )
         events = np.flatnonzero(outcome == _SELECTED)
         counts = np.bincount(outcome[usable], minlength=len(OUTCOMES)).tolist()
         return Selection(

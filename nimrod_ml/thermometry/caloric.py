@@ -94,7 +94,9 @@ class CaloricCurve:
     def refitted(self, temperatures: Array) -> list[PolynomialFit]:
         """The same order fitted to each replicate of the points."""
         order = self.fit.order if self.fit else 0
-        return [fit_polynomial(Curve(self.ex_per_a, row, self.error), order) for row in temperatures]
+        return [
+            fit_polynomial(Curve(self.ex_per_a, row, self.error), order) for row in temperatures
+        ]
 
 
 def caloric_curve(

@@ -63,12 +63,17 @@ def heat_capacity(caloric: CaloricCurve, temperatures: Array) -> HeatCapacity:
         other = fit_polynomial(part, min(order, len(part.x) - 2))
         return not other.acceptable or abs(_flattest(other, grid) - peaks[0]) < reach
 
-    neighbours = [order for order in possible_orders(points) if order > 2 and abs(order - fit.order) == 1]
+    neighbours = [
+        order for order in possible_orders(points) if order > 2 and abs(order - fit.order) == 1
+    ]
     reason = ""
     if gain <= NEEDED_CHI2_GAIN:
-        reason = f"order {bent.order} beats a quadratic by Δχ² = {gain:.1f}, and {NEEDED_CHI2_GAIN:g} is needed"
+        reason = f"order {bent.order} beats a quadratic by Δχ² = {gain:.1f}"
+        reason += f", and {NEEDED_CHI2_GAIN:g} is needed"
     elif not fit.acceptable:
-        reason = f"the polynomial fits badly (χ² = {fit.chi2:.0f} for {fit.degrees_of_freedom} d.o.f.)"
+        reason = (
+            f"the polynomial fits badly (χ² = {fit.chi2:.0f} for {fit.degrees_of_freedom} d.o.f.)"
+        )
     elif np.isnan(peaks[0]):
         reason = "the heat capacity has no maximum inside the fitted range"
     elif not all(survives(keep, fit.order) for keep in (np.s_[1:], np.s_[:-1])):

@@ -76,7 +76,9 @@ class Thermometers:
     def quadrupole(self, probe: str) -> Curve:
         """The temperature at each bin's mean Ex/A, with the error of the profile of Qxy²."""
         bins, temperature = self.usable(probe), self.temperature(probe)
-        error = ratio(self.sums("qxy2", probe).error[bins], 8 * PROBES[probe].mass ** 2 * temperature)
+        error = ratio(
+            self.sums("qxy2", probe).error[bins], 8 * PROBES[probe].mass ** 2 * temperature
+        )
         return Curve(self.sums("ex", probe).mean[bins], temperature, error)
 
     def albergo(self, name: str, replicates: Array) -> Curve:

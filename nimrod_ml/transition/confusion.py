@@ -99,7 +99,7 @@ def threshold_grid(sample: Sample, number: int) -> Array:
     between = (values[1:] + values[:-1]) / 2
     if len(between) <= number:
         return np.asarray(between)
-    grid = np.linspace(*sample.quantiles([0.005, 0.995]), number)
+    grid = np.linspace(*sample.span(0.005), number)
     if len(values) <= 400:
         return np.unique(between[np.abs(between - grid[:, None]).argmin(axis=1)])
     return np.asarray(grid)
@@ -121,9 +121,12 @@ def run_scans(
 
 
 def _train(
-    axes: Sequence[tuple[Sample, Array]], network: str, settings: Confusion, seed: int,
+    axes: Sequence[tuple[Sample, Array]],
+    network: str,
+    settings: Confusion,
+    seed: int,
     threads: int | None,
-) -> "Classifiers":  # fmt: skip
+) -> "Classifiers":
     from nimrod_ml.networks.runtime import start_tensorflow
 
     start_tensorflow(threads)
@@ -156,9 +159,14 @@ def _test_events(sample: Sample, settings: Confusion, seed: int) -> Array:
 
 
 def _test(
-    sample: Sample, grid: Array, classifiers: "Classifiers | None", own: slice, network: str,
-    settings: Confusion, seed: int,
-) -> Scan:  # fmt: skip
+    sample: Sample,
+    grid: Array,
+    classifiers: "Classifiers | None",
+    own: slice,
+    network: str,
+    settings: Confusion,
+    seed: int,
+) -> Scan:
     cells = voting_cells(sample)
     table = CountTable(sample, cells, grid)
     entries = _test_events(sample, settings, seed)

@@ -64,7 +64,9 @@ def run_controls(
         wanted = np.exp(-0.5 * ((middles - centre) / (_WINDOW_WIDTH * span)) ** 2) * widths
         wanted *= population > 0
         medians.append(np.interp(wanted.sum() / 2, wanted.cumsum()[:-1], thresholds))
-        found.append(minima(thresholds, table.accuracy(few, wanted / np.maximum(population, 1e-300))))
+        found.append(
+            minima(thresholds, table.accuracy(few, wanted / np.maximum(population, 1e-300)))
+        )
     by_window = np.array(found).T
     slopes = np.polyfit(medians, by_window.T, 1)[0]
 

@@ -21,7 +21,7 @@ class Transition:
     """The finder's answer."""
 
     verdict: Literal["no-dependence", "gradual", "localised"]
-    """'localised' claims a rapid change, not a phase transition; 'gradual' does not rule one out."""
+    """'localised' claims a rapid change, no phase transition; 'gradual' does not rule one out."""
     peaks: list[Peak]
     """Strongest first; empty unless the verdict is 'localised'."""
     ignored_peaks: list[Peak]
@@ -93,8 +93,12 @@ def find_transition(
     span = np.ptp(path.position)
     # The curve is drawn as finely as the events allow, or as its sharpest peak needs.
     smooth = span * (1 / 30) * min(2, (40_000 / sample.effective_events) ** 0.2)
-    window = max(min([smooth, *(peak.width / 4 for peak in peaks)]), path.narrowest_window, resolution)
-    grid = np.linspace(*path.position[[0, -1]], int(np.clip(3 * span / window, 20, 400)))
+    window = max(
+        min([smooth, *(peak.width / 4 for peak in peaks)]), path.narrowest_window, resolution
+    )
+    grid = np.linspace(
+        path.position[0], path.position[-1], int(np.clip(3 * span / window, 20, 400))
+    )
     speed = path.speed(grid, window)
     known, error = np.isfinite(speed[0]), spread(speed)
     information = np.maximum(speed[0], 0) ** 2

@@ -36,7 +36,11 @@ class Vertex:
     def __str__(self) -> str:
         if self.valid:
             return str(Estimate(self.value, self.error))
-        flags = {"converged": self.converged, "convex": self.convex, "inside its points": self.inside}
+        flags = {
+            "converged": self.converged,
+            "convex": self.convex,
+            "inside its points": self.inside,
+        }
         failed = next(name for name, passed in flags.items() if not passed)
         return f"invalid (not {failed}); the lowest point is at {self.extreme_point:.3g}"
 
@@ -73,6 +77,12 @@ def fit_vertex(
         bool(x[chosen[0]] <= value <= x[chosen[-1]]),
     )
     return Vertex(
-        float(value), error_of_value, all(flags), *flags, float(height), bend / scale**2,
-        x[chosen], float(x[centre]),
-    )  # fmt: skip
+        float(value),
+        error_of_value,
+        all(flags),
+        *flags,
+        float(height),
+        bend / scale**2,
+        x[chosen],
+        float(x[centre]),
+    )

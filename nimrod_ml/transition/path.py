@@ -60,13 +60,15 @@ def _bins(sample: Sample) -> tuple[Sample, Array, int]:
     if len(values) <= _MAX_DISCRETE_VALUES:
         edges = (values[1:] + values[:-1]) / 2
     else:
-        low, high = sample.quantiles([0.001, 0.999])
+        low, high = sample.span(0.001)
         sample = sample.where((sample.control >= low) & (sample.control <= high))
         number = int(np.clip(sample.effective_events / 100, 16, _MAX_BINS))
         edges = np.linspace(low, high, number + 1)[1:-1]
     fine = np.searchsorted(edges, sample.control)
     cell = fine * 2 + sample.group % 2
-    sums = [np.bincount(cell, w, 2 * len(edges) + 2) for w in (sample.weight, sample.squared_weight)]
+    sums = [
+        np.bincount(cell, w, 2 * len(edges) + 2) for w in (sample.weight, sample.squared_weight)
+    ]
     joined, bins, held = np.zeros(len(edges) + 1, np.intp), 0, np.zeros((2, 2))
     for index, own in enumerate(np.reshape(sums, (2, -1, 2)).transpose(1, 0, 2)):
         joined[index], held = bins, held + own
@@ -148,7 +150,9 @@ def trace_path(sample: Sample, replicates: Array) -> Path:
         values = np.column_stack([np.ones(len(sample.rows)), scores.of(sample.rows)])
         products = np.stack([table @ (values * column[:, None]) for column in values.T], axis=1)
         moments = products.reshape(GROUPS, bins, *products.shape[1:])
-        events = [weight[m].sum(axis=0) ** 2 / squares[m].sum(axis=0) for m in (training, ~training)]
+        events = [
+            weight[m].sum(axis=0) ** 2 / squares[m].sum(axis=0) for m in (training, ~training)
+        ]
         direction = _directions(position, events[0], moments[training].sum(axis=0))
         held_out = resample(replicates[:, ~training], moments[~training])
         steps.append(_steps(position, events[1], direction, held_out))

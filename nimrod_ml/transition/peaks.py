@@ -64,7 +64,9 @@ def _half_height(grid: Array, speed: Array, top: int) -> tuple[float, float]:
     reach = []
     for side in sides:
         below = int(np.argmax(side <= level))
-        reach.append(below - (level - side[below]) / (side[below - 1] - side[below]) if below else 1)
+        reach.append(
+            below - (level - side[below]) / (side[below - 1] - side[below]) if below else 1
+        )
     step = grid[1] - grid[0]
     return grid[top] - reach[0] * step, grid[top] + reach[1] * step
 
@@ -73,7 +75,8 @@ def find_peaks(path: Path, finest: float) -> list[Peak]:
     """Significant peaks, strongest first, in windows from `finest` up to a tenth of the range."""
     low, high = path.position[[0, -1]]
     window = max(finest, path.narrowest_window)
-    candidates, noise_tops = [], []
+    candidates: list[_Candidate] = []
+    noise_tops: list[Array] = []
     while not noise_tops or window <= (high - low) / 10:
         grid = np.linspace(low, high, max(3, int(2 * (high - low) / window) + 1))
         speed = path.speed(grid, window)
@@ -82,7 +85,7 @@ def find_peaks(path: Path, finest: float) -> list[Peak]:
         contrast = _contrast(speed[:1], noise)[0]
         candidates += [
             _Candidate(grid[top], window, contrast[top], *_half_height(grid, speed[0], top))
-            for top in np.flatnonzero(contrast > 2)
+            for top in np.flatnonzero(contrast > 2).tolist()
         ]
         window *= np.sqrt(2)
 
@@ -96,7 +99,10 @@ def find_peaks(path: Path, finest: float) -> list[Peak]:
             family
             for family in families
             if family[0].window < new.window
-            and (new.low < family[0].position < new.high or family[0].low < new.position < family[0].high)
+            and (
+                new.low < family[0].position < new.high
+                or family[0].low < new.position < family[0].high
+            )
         ]
         if not near:
             families.append([new])
@@ -119,7 +125,9 @@ def _measured(path: Path, family: list[_Candidate], finest: float, log_trials: f
     # With very many events the window's own bias is what is left: a narrower one shows it.
     shift = tops - grid[np.nan_to_num(path.speed(grid, 0.7 * window, degree=3)).argmax(axis=1)]
     bias = 1.5 * np.sqrt(max(0.0, shift[0] ** 2 - 4 * spread(shift) ** 2))
-    error = np.hypot(np.hypot(_ERROR_MARGIN * spread(tops), bias), (grid[1] - grid[0]) / np.sqrt(12))
+    error = np.hypot(
+        np.hypot(_ERROR_MARGIN * spread(tops), bias), (grid[1] - grid[0]) / np.sqrt(12)
+    )
     if (clear.high - clear.low) < 4 * path.spacing:  # a peak that the bins do not resolve
         error = np.hypot(error, path.spacing / np.sqrt(12))
     return Peak(

@@ -50,7 +50,9 @@ class RowIndex:
     def finish(self) -> tuple[Array, Array]:
         """The distinct rows, and the number of each event's row."""
         _, first, merged = np.unique(np.concatenate(self._digests), True, True)
-        return np.concatenate(self._rows)[first], merged.astype(np.int32)[np.concatenate(self._numbers)]
+        return np.concatenate(self._rows)[first], merged.astype(np.int32)[
+            np.concatenate(self._numbers)
+        ]
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Sample:
     group: Array
     count: Array | None = None
 
-    @cached_property
+    @property
     def squared_weight(self) -> Array:
         return self.weight**2 if self.count is None else self.weight**2 / self.count
 
@@ -84,6 +86,11 @@ class Sample:
 
     def quantiles(self, levels: list[float] | Array) -> Array:
         return quantiles(self.control, self.weight, levels)
+
+    def span(self, tail: float) -> tuple[float, float]:
+        """The range of the control, without this share of the events at each end."""
+        low, high = self.quantiles([tail, 1 - tail])
+        return float(low), float(high)
 
     def where(self, keep: Array | slice) -> "Sample":
         count = None if self.count is None else self.count[keep]
@@ -128,9 +135,13 @@ class Sample:
 
 
 def make_sample(
-    features: ArrayLike, control: ArrayLike, counts: ArrayLike | None, weights: ArrayLike | None,
-    parents: ArrayLike | None, seed: int,
-) -> Sample:  # fmt: skip
+    features: ArrayLike,
+    control: ArrayLike,
+    counts: ArrayLike | None,
+    weights: ArrayLike | None,
+    parents: ArrayLike | None,
+    seed: int,
+) -> Sample:
     """Check a user's arrays, and deal their events into groups."""
     values = _numbers("features", features)
     values = values[:, None] if values.ndim == 1 else values
@@ -184,5 +195,7 @@ def _numbers(name: str, given: ArrayLike, size: int | None = None) -> Array:
     if size is not None and values.shape != (size,):
         raise InputError(f"{name} must have the shape ({size},), not {values.shape}.")
     if not np.isfinite(values).all():
-        raise InputError(f"{name} has NaN or infinity in row {np.argwhere(~np.isfinite(values))[0, 0]}.")
+        raise InputError(
+            f"{name} has NaN or infinity in row {np.argwhere(~np.isfinite(values))[0, 0]}."
+        )
     return values

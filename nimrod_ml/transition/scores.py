@@ -50,7 +50,9 @@ class Basis:
         bent = np.hstack([standard, standard @ self._axes])
         bends = [np.abs(bent[:, column] - knot) for column, knot in self._bends]
         tame = standard.clip(-4, 4)
-        return np.column_stack([standard, *bends, tame[:, self._pairs[0]] * tame[:, self._pairs[1]]])
+        return np.column_stack(
+            [standard, *bends, tame[:, self._pairs[0]] * tame[:, self._pairs[1]]]
+        )
 
 
 @dataclass(frozen=True)
@@ -67,11 +69,12 @@ class Scores:
 
     def of(self, rows: Array) -> Array:
         chunks = (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK))
-        return np.vstack([self.basis.of(chunk) @ self.coefficients for chunk in chunks]) - self.offset
+        scores = np.vstack([self.basis.of(chunk) @ self.coefficients for chunk in chunks])
+        return np.asarray(scores - self.offset)
 
 
 def fit_scores(sample: Sample, basis: Basis, terms: Array) -> Scores:
-    """Canonical correlation of the `terms` of each row with piecewise-linear functions of control."""
+    """Canonical correlation of each row's `terms` with piecewise-linear functions of control."""
     knots = np.unique(sample.quantiles(np.linspace(0.001, 0.999, _CONTROL_KNOTS)))
     # Many narrow cells make the sums over events one sparse product.
     cells = 8 * (len(knots) - 1) + 1

@@ -36,7 +36,9 @@ def interpretation_of(branch: Any) -> Any:
     if leaf.member("fLeafCount") is None:
         return content
     # A class's pointer to an array is stored behind one byte that says whether it is null.
-    return uproot.AsJagged(content, header_bytes=int(bool(member and member.typename.endswith("*"))))
+    return uproot.AsJagged(
+        content, header_bytes=int(bool(member and member.typename.endswith("*")))
+    )
 
 
 def _shape(title: str) -> tuple[int, ...]:

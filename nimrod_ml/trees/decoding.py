@@ -39,7 +39,9 @@ def identify(
     zero, half, tolerance = np.float32(0), np.float32(0.5), np.float32(0.01)
     for i in range(len(flags)):
         charge, number, flag = charges[i], mass_numbers[i], flags[i]
-        in_range = (charge >= 0) & (charge <= MAX_CHARGE) & (number >= 0) & (number <= MAX_MASS_NUMBER)
+        in_range = (
+            (charge >= 0) & (charge <= MAX_CHARGE) & (number >= 0) & (number <= MAX_MASS_NUMBER)
+        )
         whole_z = np.floor((charge if in_range else zero) + half)
         whole_a = np.floor((number if in_range else zero) + half)
         # A mass that was only estimated may be stored as a fraction.
@@ -53,7 +55,9 @@ def identify(
     return z, a, mass
 
 
-def laboratory_momenta(reaction: Reaction, stored: list[Array], a: Array, mass: Array) -> list[Array]:
+def laboratory_momenta(
+    reaction: Reaction, stored: list[Array], a: Array, mass: Array
+) -> list[Array]:
     """px, py and pz in MeV/c, with the beam along z.
 
     `stored` holds three components, or the energy and then three direction cosines.

@@ -94,15 +94,21 @@ class EventSource:
                 status[particles.event[culprits]] = _UNPHYSICAL
                 keep &= status[particles.event] == _USABLE
             particles = particles.where(keep)
-        outcomes = [int(np.count_nonzero(status == kind)) for kind in (_CUT, _WEIGHTLESS, _UNPHYSICAL)]
-        tally.counts = dict(zip(("failed_event_cut", "zero_weight", "unphysical"), outcomes, strict=True))
+        outcomes = [
+            int(np.count_nonzero(status == kind)) for kind in (_CUT, _WEIGHTLESS, _UNPHYSICAL)
+        ]
+        tally.counts = dict(
+            zip(("failed_event_cut", "zero_weight", "unphysical"), outcomes, strict=True)
+        )
         tally.counts["read"] = len(status)
         if tally["unphysical"]:
             event = int(np.argmax(status == _UNPHYSICAL))
             shown = {self._values[key]: column[event] for key, column in values.items()}
             reason = "an event value is not finite, or a weight is negative"
             if len(culprits) and (at := culprits[0]) < chunk.offsets[event + 1]:
-                shown = {n: v[at] for n, v in zip(self._identity + self._motion, stored, strict=True)}
+                shown = {
+                    n: v[at] for n, v in zip(self._identity + self._motion, stored, strict=True)
+                }
                 reason = next(text for flag, text in FAULTS.items() if flags[at] & flag)
             listed = ", ".join(f"{name} = {value:.10g}" for name, value in shown.items())
             tally.example = f"entry {chunk.first + event} has {listed}: {reason}"
@@ -150,7 +156,9 @@ class EventSource:
             unknown = ~(number > 0) & (charge > 0) & (charge <= MAX_CHARGE)
             if not formula and form != ("Z",):
                 unknown &= flags & MASS_MEASURED == 0
-            number[unknown] = assumed_mass_numbers(formula or "natural")[np.rint(charge[unknown]).astype(int)]
+            number[unknown] = assumed_mass_numbers(formula or "natural")[
+                np.rint(charge[unknown]).astype(int)
+            ]
             flags[unknown] &= ~np.uint8(MASS_MEASURED)
         return decoding.identify(charge, number, flags, self._keep_neutrons, flat_masses())
 
@@ -159,7 +167,9 @@ class EventSource:
             theta, phi = self._geometry.angles(theta, phi)
         for name, angle in (("theta", theta), ("phi", phi)):
             size = np.abs(angle)
-            tally.extremes[name] = float(np.where((flags < IGNORED) & (size < 400), size, 0).max(initial=0))
+            tally.extremes[name] = float(
+                np.where((flags < IGNORED) & (size < 400), size, 0).max(initial=0)
+            )
         scale = np.float32(math.pi / 180 if self._reaction.units.angle == "deg" else 1)
         theta, phi = theta.astype(np.float32) * scale, phi.astype(np.float32) * scale
         theta[~((theta >= 0) & (theta <= math.pi + 1e-4) & (abs(phi) <= 4 * math.pi))] = np.nan

@@ -25,7 +25,12 @@ _NAMES = {
     **{f"p{axis}": f"(p|mom|momentum)({axis}|{i})(lab|cm)?" for i, axis in enumerate("xyz")},
     **{f"v{axis}": f"(v|vel|velocity|beta)({axis}|{i})(lab|cm)?" for i, axis in enumerate("xyz")},
 }  # fmt: skip
-_MOTIONS = (("px", "py", "pz"), ("vx", "vy", "vz"), ("energy", "theta", "phi"), ("energy", "ring", "module"))
+_MOTIONS = (
+    ("px", "py", "pz"),
+    ("vx", "vy", "vz"),
+    ("energy", "theta", "phi"),
+    ("energy", "ring", "module"),
+)
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,20 @@ def _spellings(name: str) -> list[str]:
     """``frags.fPx`` as px; ``nuc.fV.fX`` as x and vx; ``frag_z`` as fragz and z."""
     parts = [re.sub(r"^f(?=[A-Z])|^f(?=mult)|\(.*\)|\[\D+\]", "", part) for part in name.split(".")]
     plain = [re.sub(r"[^a-z0-9]", "", part.lower()) for part in parts]
-    return [plain[-1], "".join(plain[-2:]), re.sub(r"[^a-z0-9]", "", parts[-1].lower().partition("_")[2])]
+    return [
+        plain[-1],
+        "".join(plain[-2:]),
+        re.sub(r"[^a-z0-9]", "", parts[-1].lower().partition("_")[2]),
+    ]
 
 
 def _named(role: str, names: list[str]) -> list[str]:
     """Those whose name suits the role, the closest first."""
     found = [
-        name for way in range(3) for name in names if re.fullmatch(_NAMES[role], _spellings(name)[way])
+        name
+        for way in range(3)
+        for name in names
+        if re.fullmatch(_NAMES[role], _spellings(name)[way])
     ]
     return list(dict.fromkeys(found))
 
@@ -70,7 +82,9 @@ class Recognition:
         ]
         if not leading:
             listed = ", ".join(survey.per_particle[:40])
-            self.lines["Z"] = Line("?", f"FILL IN, with A and the kinematics, from: {listed}", False)
+            self.lines["Z"] = Line(
+                "?", f"FILL IN, with A and the kinematics, from: {listed}", False
+            )
             return
         role, lead = max(leading, key=lambda found: len(survey.alongside(found[1])))
         self._family = [name for name in survey.alongside(lead) if name != lead]
@@ -82,7 +96,9 @@ class Recognition:
         self._find_quality()
         for optional in ("weight", "extra_energy", "true_excitation"):
             for name in _named(optional, survey.per_event)[:1]:
-                self.lines[optional] = Line(name, "by its name; use it if that is what it holds", False)
+                self.lines[optional] = Line(
+                    name, "by its name; use it if that is what it holds", False
+                )
 
     def values(self, role: str) -> Array:
         return self._survey.values(self.names[role])
@@ -90,7 +106,11 @@ class Recognition:
     def _accept(self, role: str, name: str) -> None:
         self.names[role] = name
         values = self.values(role)
-        span = f"from {np.nanmin(values):.4g} to {np.nanmax(values):.4g}" if np.isfinite(values).any() else "empty"
+        span = (
+            f"from {np.nanmin(values):.4g} to {np.nanmax(values):.4g}"
+            if np.isfinite(values).any()
+            else "empty"
+        )
         self.lines[role] = Line(name, f"by its name; one per particle, {span}")
 
     def _find_events(self, lead: str) -> None:
@@ -98,23 +118,43 @@ class Recognition:
         if column.offsets is not None:
             survey.counts = np.diff(column.offsets)
         elif survey.is_table:
-            labels = _named("run", survey.per_event)[:1] + (event := _named("event", survey.per_event)[:1])
-            self.lines["event"] = (
-                Line(labels if len(labels) > 1 else labels[0], "each row is a particle, and this numbers the events")
-                if event
-                else Line("?", "FILL IN: each row is a particle; name the column that numbers the events", False)
+            labels = _named("run", survey.per_event)[:1] + (
+                event := _named("event", survey.per_event)[:1]
             )
-            changed = np.any([np.diff(survey.columns[name].values) != 0 for name in labels or [lead]], axis=0)
+            self.lines["event"] = (
+                Line(
+                    labels if len(labels) > 1 else labels[0],
+                    "each row is a particle, and this numbers the events",
+                )
+                if event
+                else Line(
+                    "?",
+                    "FILL IN: each row is a particle; name the column that numbers the events",
+                    False,
+                )
+            )
+            changed = np.any(
+                [np.diff(survey.columns[name].values) != 0 for name in labels or [lead]], axis=0
+            )
             survey.counts = np.diff([0, *np.flatnonzero(changed) + 1, len(column)])
         else:
             slots = column.values.shape[1]
             named = _named("count", survey.per_event)
-            fitting = [n for n in named if _mostly_whole(v := survey.columns[n].values) and 0 <= v.min() <= np.median(v) <= slots]
+            fitting = [
+                n
+                for n in named
+                if _mostly_whole(v := survey.columns[n].values)
+                and 0 <= v.min() <= np.median(v) <= slots
+            ]
             fitting.sort(key=lambda name: name.rpartition(".")[0] != lead.rpartition(".")[0])
             self.lines["count"] = (
                 Line(fitting[0], f"the arrays have {slots} slots, and this counts those in use")
                 if fitting
-                else Line("?", f"FILL IN: the counter of the {slots} slots, among {', '.join(survey.per_event)}", False)
+                else Line(
+                    "?",
+                    f"FILL IN: the counter of {slots} slots, among {', '.join(survey.per_event)}",
+                    False,
+                )
             )
             used = survey.columns[fitting[0]].values if fitting else np.ones(len(column))
             survey.counts = np.minimum(used, slots).astype(np.intp)
@@ -124,10 +164,16 @@ class Recognition:
         for role in ("A", "N"):
             for name in _named(role, self._family):
                 values = self._survey.values(name)
-                if role == "N" or np.mean((values >= z) & (values < 4 * z + 9)) > 0.4 or values.min(initial=0) < -1:
+                if (
+                    role == "N"
+                    or np.mean((values >= z) & (values < 4 * z + 9)) > 0.4
+                    or values.min(initial=0) < -1
+                ):
                     self._accept(role, name)
                     return
-        self.lines["mass_formula"] = Line("natural", "no mass number was found, so there will be no temperatures")
+        self.lines["mass_formula"] = Line(
+            "natural", "no mass number was found, so there will be no temperatures"
+        )
 
     def _find_motion(self) -> None:
         for form in _MOTIONS:
@@ -136,9 +182,15 @@ class Recognition:
                 for role, name in found.items():
                     self._accept(role, name)
                 if "ring" in form:
-                    self.lines["geometry"] = Line("geometry.csv", "FILL IN: columns ring, module, theta, phi", False)
+                    self.lines["geometry"] = Line(
+                        "geometry.csv", "FILL IN: columns ring, module, theta, phi", False
+                    )
                 return
-        self.lines["px"] = Line("?", f"FILL IN px, py, pz (or vx..., or energy, theta, phi) from: {', '.join(self._family)}", False)
+        self.lines["px"] = Line(
+            "?",
+            f"FILL IN px, py, pz (or vx..., or energy, theta, phi) from: {', '.join(self._family)}",
+            False,
+        )
 
     def nuclides(self) -> tuple[Array, Array]:
         """Z and A of every sampled particle."""
@@ -155,7 +207,9 @@ class Recognition:
         self.good = sound = (z >= 0) & (z <= MAX_CHARGE) & (a >= z)
         for role in {"energy", "theta"} & self.names.keys():
             sound &= self.values(role) >= 0
-        for name in _named("mass_measured", [n for n in self._family if n not in self.names.values()])[:1]:
+        for name in _named(
+            "mass_measured", [n for n in self._family if n not in self.names.values()]
+        )[:1]:
             if set(np.unique(self._survey.values(name))) <= {0, 1}:
                 self.lines["mass_measured"] = Line(f"{name} == 1", "by its name; it is 0 or 1")
         for name in _named("quality", self._family):
@@ -165,14 +219,23 @@ class Recognition:
             clean = {text: kept for text, kept in tests.items() if kept.any() and sound[kept].all()}
             if sound.all() or not clean:
                 found = ", ".join(f"{code:g}" for code in np.unique(codes)[:10])
-                self.lines.setdefault("good", Line(f"{name} == 0", f"CHECK: it takes the values {found}; which are good?", False))
+                self.lines.setdefault(
+                    "good",
+                    Line(
+                        f"{name} == 0",
+                        f"CHECK: it takes the values {found}; which are good?",
+                        False,
+                    ),
+                )
                 continue
             text = next(iter(clean))
             self.good = clean[text]
             others = int((sound & ~self.good).sum())
-            evidence = f"CHECK: it removes all {(~sound).sum()} impossible hits, and {others} others, of {len(z)}"
+            evidence = f"CHECK: it cuts all {(~sound).sum()} impossible hits, and {others} others"
             self.lines["good"] = Line(text, evidence)
             return
         if not sound.all():
             text = f"{self.names.get('Z', 'Z')} > 0"
-            self.lines["good"] = Line(text, f"FILL IN: {(~sound).sum()} of {len(z)} hits are impossible; cut them", False)
+            self.lines["good"] = Line(
+                text, f"FILL IN: {(~sound).sum()} of {len(z)} hits are impossible; cut them", False
+            )

@@ -42,11 +42,13 @@ def suggest_config(location: str) -> str:
             }
             if motion.at_rest:
                 nucleons = np.median(np.bincount(event, a))
-                note = f"FILL IN: the decaying source, of Z = {usual} and, as stored, A = {nucleons:.0f}"
+                note = f"FILL IN: the source; as stored, Z = {usual} and A = {nucleons:.0f}"
                 reaction = {"projectile": Line("27Mg", note, False)}
                 units["frame"] = Line("lab", "as stored: the source is at rest")
         if (z == 0).any():
-            source["neutrons"] = Line("balance", 'there are Z = 0 entries; "measured" would use them')
+            source["neutrons"] = Line(
+                "balance", 'there are Z = 0 entries; "measured" would use them'
+            )
     reaction["files"] = Line([label], "add more files, or a glob")
     reaction["simulated"] = Line(True, "for a model's events: it labels every figure", False)
     tables = {"[reactions]": reaction, "branches": found.lines, "units": units, "source": source}
@@ -82,7 +84,9 @@ class _Motion:
         else:
             speed = self._from_energies(values["energy"])
             if "theta" not in values:
-                self.units["angle"] = Line("deg", "FILL IN: the geometry table's, deg or rad", False)
+                self.units["angle"] = Line(
+                    "deg", "FILL IN: the geometry table's, deg or rad", False
+                )
                 return
             velocity = speed * self._directions(values["theta"], values["phi"])
         self._frame(velocity)
@@ -121,7 +125,9 @@ class _Motion:
         in_mev = np.quantile(per_nucleon, 0.99) > 2
         unit = ("MeV" if in_mev else "GeV") + "/u" * divided
         evidence = f"typically {np.median(energy):.3g}; {scaling}"
-        self.units["energy"] = Line(unit, "FILL IN, with or without /u: " * (not clear) + evidence, clear)
+        self.units["energy"] = Line(
+            unit, "FILL IN, with or without /u: " * (not clear) + evidence, clear
+        )
         return np.asarray(np.sqrt(2 * np.abs(per_nucleon) * (1 if in_mev else 1000) / AMU))
 
     def _directions(self, theta: Array, phi: Array) -> Array:
@@ -149,7 +155,9 @@ class _Motion:
             evidence = f"the fragments drift at {drift:.2f} c ({energy:.1f} MeV per nucleon)"
             backward = np.average(velocity[axis] * np.sign(mean[axis]) < -0.02, weights=self._a)
             clear = drift > 0.15 or (not self.one_source and backward < 0.2 and drift > 0.08)
-            self.units["frame"] = Line("lab", "FILL IN, lab or cm: " * (not clear) + evidence, clear)
+            self.units["frame"] = Line(
+                "lab", "FILL IN, lab or cm: " * (not clear) + evidence, clear
+            )
         if not (self.at_rest and self.one_source):
             name = "-" * bool(mean[axis] < -0.01) + "xyz"[axis]
             self.units["beam_axis"] = Line(name, "the direction of the flow")

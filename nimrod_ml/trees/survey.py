@@ -8,7 +8,21 @@ from nimrod_ml.trees.columns import FLATTEN_ADVICE, Column, IndexedReader, Reade
 from nimrod_ml.trees.tables import TableReader
 
 _ENTRIES = 2000
-_MEMBERS = ("", "[][0]", "[][1]", "[][2]", "[0][]", "[1][]", "[2][]", ".fX", ".fY", ".fZ", ".fP.fX", ".fP.fY", ".fP.fZ")
+_MEMBERS = (
+    "",
+    "[][0]",
+    "[][1]",
+    "[][2]",
+    "[0][]",
+    "[1][]",
+    "[2][]",
+    ".fX",
+    ".fY",
+    ".fZ",
+    ".fP.fX",
+    ".fP.fY",
+    ".fP.fZ",
+)
 
 
 def first_entries(reader: Reader) -> dict[str, Column]:
@@ -16,7 +30,9 @@ def first_entries(reader: Reader) -> dict[str, Column]:
     columns: dict[str, Column] = {}
     faults = []
     if isinstance(reader, IndexedReader) and reader.entries == 0:
-        raise InputError(f"{reader.label} is empty, so there is nothing to go by. Try another file.")
+        raise InputError(
+            f"{reader.label} is empty, so there is nothing to go by. Try another file."
+        )
     for name in reader.names:
         for member in _MEMBERS if isinstance(reader, IndexedReader) else ("",):
             try:
@@ -27,7 +43,10 @@ def first_entries(reader: Reader) -> dict[str, Column]:
                 break
     if len(columns) < 4:
         reason = faults[0] if faults else f"{reader.label} has only: {', '.join(columns)}."
-        raise InputError(f"Too few branches can be read. {reason}" + f" {FLATTEN_ADVICE}" * (FLATTEN_ADVICE not in reason))
+        raise InputError(
+            f"Too few branches can be read. {reason}"
+            + f" {FLATTEN_ADVICE}" * (FLATTEN_ADVICE not in reason)
+        )
     return columns
 
 
@@ -54,7 +73,9 @@ class Survey:
         """One number for each particle, once `counts` is known."""
         column = self.columns[name]
         if column.values.ndim == 2:
-            return column.values[np.arange(column.values.shape[1]) < self.counts[:, None]].astype(float)
+            return column.values[np.arange(column.values.shape[1]) < self.counts[:, None]].astype(
+                float
+            )
         return column.values.astype(float)
 
     def alongside(self, name: str) -> list[str]:

@@ -45,9 +45,11 @@ class TreeWriter:
         self._tree: Any = None
 
     def extend(
-        self, per_event: dict[str, Array], offsets: Array | None = None,
+        self,
+        per_event: dict[str, Array],
+        offsets: Array | None = None,
         per_particle: dict[str, Array] | None = None,
-    ) -> None:  # fmt: skip
+    ) -> None:
         """Append one basket to every branch."""
         data: dict[str, Any] = dict(per_event)
         types: dict[str, Any] = {
@@ -60,9 +62,12 @@ class TreeWriter:
             types["_"] = data["_"].type.content
         if self._tree is None:
             self._tree = self._file.mktree(
-                self._name, types, counter_name=lambda _: "mult", field_name=lambda _, inner: inner,
+                self._name,
+                types,
+                counter_name=lambda _: "mult",
+                field_name=lambda _, inner: inner,
                 initial_basket_capacity=64,
-            )  # fmt: skip
+            )
             # Momenta are noise to a compressor: it would save a tenth of their size.
             codec = self._tree.compression
             self._tree.compression = {
