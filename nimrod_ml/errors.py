@@ -29,7 +29,7 @@ class TooFewEventsError(NimrodError):
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the nearest choice, or else lists some."""
     by_lower_case = {choice.lower(): choice for choice in choices}
-    for nearest in difflib.get_close_matches(word.lower(), by_lower_case, n=1):
+    for nearest in difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7):
         return f"Did you mean '{by_lower_case[nearest]}'?"
     names = list(by_lower_case.values())
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."

@@ -34,6 +34,7 @@ import nimrod_ml
 from nimrod_ml.batch import stages
 from nimrod_ml.batch.status import status
 from nimrod_ml.errors import NimrodError
+from nimrod_ml.pipeline.event_file import read_reduction
 from nimrod_ml.pipeline.plan import Workspace
 from nimrod_ml.pipeline.tasks import Worker
 
@@ -333,7 +334,10 @@ def test_reading_from_a_real_xrootd_server(campaign, tmp_path):
 
 class RangeHandler(http.server.BaseHTTPRequestHandler):
     def do_HEAD(self, body=False):
-        data = (self.server.folder / self.path[1:]).read_bytes()
+        if body and next(self.server.failures, False):
+            self.send_error(503)
+            return
+        data = (self.server.folder / self.path[1:].partition("?")[0]).read_bytes()
         if asked := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
             data = data[int(asked[1]) : int(asked[2]) + 1]
         self.send_response(206 if asked else 200)
@@ -350,12 +354,15 @@ class RangeHandler(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture
 def served(campaign):
-    """The campaign's config, with its files behind HTTP on loopback."""
+    """The campaign's config, with its files behind HTTP on loopback. One request fails."""
     pytest.importorskip("aiohttp", reason="needs the remote extra")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), RangeHandler) as server:
-        server.folder = campaign[0].parent
+        server.folder, server.failures = campaign[0].parent, iter([False] * 9 + [True])
         threading.Thread(target=server.serve_forever).start()
-        urls = [f"http://127.0.0.1:{server.server_port}/run{i}.root:events" for i in range(3)]
+        urls = [
+            f"http://127.0.0.1:{server.server_port}/run{i}.root?token=secret:events"
+            for i in range(3)
+        ]
         yield f"reactions.0.files={urls}"
         server.shutdown()
 
@@ -399,3 +406,4 @@ def test_nodes_with_no_shared_disk_read_over_http(campaign, served, tmp_path):
         if shutil.which("condor_submit"):
             assert "TransferOutputRemaps" in dry_run(out, stage)
     assert_identical(read_tree(out / "events.root"), campaign[1])
+    assert "secret" not in repr(read_reduction(out))

@@ -261,6 +261,8 @@ def test_parquet_and_flat_trees(tmp_path, table, clean):
         ({}, str),
         ({"sep": ";", "decimal": ","}, str),
         ({"decimal": ","}, str),
+        ({"float_format": "{:,.4f}".format}, str),
+        ({}, lambda text: text.replace("pz\n", "pz\n-,-,-,MeV/c,MeV/c,MeV/c\n")),
         ({"sep": "\t"}, str.upper),
         ({"sep": " "}, lambda text: "# " + text.replace(" ", "   ").replace("\n", "\n  ")),
         (
@@ -293,7 +295,7 @@ def test_ambiguous_tables_are_refused(tmp_path, table, clean):
     with pytest.raises(NimrodError, match="event 0 appears in separate places"):
         from_table(path)
     assert_same_events(from_table(path, ["run", "event"]), clean)
-    table.assign(pz=table.pz.map("{:,.2f}".format)).to_csv(path, index=False)
+    table.assign(pz=table.pz.map("{:,.0f}".format)).to_csv(path, index=False)
     with pytest.raises(NimrodError, match="decimals or thousands"):
         from_table(path)
     path.write_text(table.to_csv(index=False) + "Total,1,2,3,4,5\n")

@@ -174,9 +174,9 @@ def test_skipping_bad_files_and_mending_them(tmp_path, sample):
 
 
 @pytest.mark.parametrize("failures", [2, 100])
-def test_passing_io_errors_are_retried(tmp_path, monkeypatch, failures):
+def test_passing_io_errors_are_retried(tmp_path, simulated, monkeypatch, failures):
     expected, read, calls = (
-        reduced(config_of(SAMPLE), tmp_path / "expected"),
+        reduced(config_of(simulated), tmp_path / "expected"),
         TTreeReader.column,
         [],
     )
@@ -190,7 +190,7 @@ def test_passing_io_errors_are_retried(tmp_path, monkeypatch, failures):
     monkeypatch.setattr(TTreeReader, "column", flaky)
     monkeypatch.setattr("nimrod_ml.pipeline.access.FIRST_WAIT", 0)
     if failures == 2:
-        assert_identical(reduced(config_of(SAMPLE), tmp_path / "out"), expected)
+        assert_identical(reduced(config_of(simulated), tmp_path / "out"), expected)
     else:
-        refused(config_of(SAMPLE), tmp_path / "out", "could not be read in 4 attempts")
+        refused(config_of(simulated), tmp_path / "out", "could not be read in 4 attempts")
     assert len(calls) == min(failures, 4)

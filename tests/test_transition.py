@@ -82,6 +82,12 @@ def test_counts_weights_parents_and_ignore_below():
     assert locate_transition(features[copies], x[copies], parents=copies).verdict == "no-dependence"
 
 
+def test_wild_control_values_do_not_blind_the_finder():
+    features, x = events(0, planted.sharp(6))
+    x[::100] = 900
+    assert locate_transition(features, x).peaks[0].value == pytest.approx(6, abs=0.1)
+
+
 def test_refusals():
     features, x = events(0, planted.sharp(6), size=2000)
     with pytest.raises(TooFewEventsError, match="Too few events"):

@@ -1,20 +1,22 @@
 """Progress bars on a terminal, log lines off one, and the closing summary."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import IO
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 
-def _console(stderr: bool = False) -> Console:
+def _console(file: IO[str]) -> Console:
     """File names and labels are text, never rich's markup."""
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 110
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
+    width = None if file.isatty() else 110
+    return Console(file=file, markup=False, highlight=False, emoji=False, width=width)
 
 
 class _Bars(logging.Handler):
@@ -51,29 +53,33 @@ class _Lines(logging.Handler):
 def showing_progress() -> Iterator[None]:
     """Show the library's log while the block runs."""
     log = logging.getLogger("nimrod_ml")
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    progress = Progress(*columns, console=_console(stderr=True), redirect_stdout=False)
-    on_terminal = sys.stderr.isatty()
-    handler = _Bars(progress) if on_terminal else _Lines()
-    log.setLevel(logging.DEBUG)
-    log.addHandler(handler)
-    log.propagate = False  # TensorFlow puts a handler of its own on the root logger
-    if on_terminal:
-        progress.start()
-    try:
+    with ExitStack() as stack:
+        handler: logging.Handler = _Lines()
+        if sys.stderr.isatty():
+            # A descriptor of their own keeps the bars alive while TensorFlow's start is muted.
+            terminal = stack.enter_context(os.fdopen(os.dup(sys.stderr.fileno()), "w"))
+            title = TextColumn("{task.description}", markup=False)
+            bars = Progress(
+                title,
+                BarColumn(),
+                TimeElapsedColumn(),
+                console=_console(terminal),
+                redirect_stdout=False,
+            )
+            handler = _Bars(stack.enter_context(bars))
+        log.setLevel(logging.DEBUG)
+        log.addHandler(handler)
+        stack.callback(log.removeHandler, handler)
+        log.propagate = False  # TensorFlow puts a handler of its own on the root logger
+        stack.callback(setattr, log, "propagate", True)
         yield
-    finally:
-        if on_terminal:
-            progress.stop()
-        log.removeHandler(handler)
-        log.propagate = True
 
 
 def show(
     rows: Iterable[Iterable[str]], paragraphs: Iterable[str] = (), header: Iterable[str] = ()
 ) -> None:
     """Print a table, and then some paragraphs."""
-    console, titles = _console(), list(header)
+    console, titles = _console(sys.stdout), list(header)
     table = Table(*titles, show_header=bool(titles))
     for row in rows:
         table.add_row(*row)

@@ -46,7 +46,7 @@ def load_config(config: ConfigLike, overrides: Iterable[str] = ()) -> Config:
 def read_toml(path: Path) -> dict[str, Any]:
     """The tables of a TOML file."""
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(read_text(path).replace("\N{NO-BREAK SPACE}", " "))
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise ConfigError(f"Cannot read the config {path}: {error}") from error
 

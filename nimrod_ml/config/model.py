@@ -8,6 +8,7 @@ from nimrod_ml.config.analysis import Autoencoder, Caloric, Confusion, Figures
 from nimrod_ml.config.base import Section
 from nimrod_ml.config.reading import KINEMATIC_FORMS, Branches, Reaction, Units
 from nimrod_ml.config.reduction import Detector, Source
+from nimrod_ml.core.files import without_secrets
 
 MAX_THREE_SOURCE_ENERGY = 200.0  # MeV/u; above it the sources no longer overlap in velocity
 
@@ -49,6 +50,19 @@ class Config(Section):
         if len({reaction.branches.extra for reaction in self.reactions}) > 1:
             raise ValueError("branches.extra must be the same for every reaction")
         return self
+
+    def shareable(self) -> Self:
+        """This config without any credentials in its URLs."""
+        reactions = tuple(
+            reaction.model_copy(
+                update={
+                    key: tuple(map(without_secrets, getattr(reaction, key)))
+                    for key in ("files", "friends")
+                }
+            )
+            for reaction in self.reactions
+        )
+        return self.model_copy(update={"reactions": reactions})
 
     def reduction_settings(self) -> dict[str, Any]:
         """What decides the selected events, apart from the seed and the files themselves."""

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import time
 import uuid
 import zlib
@@ -10,6 +11,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nimrod_ml.errors import InputError
+
+
+def without_secrets(text: str) -> str:
+    """`text` without the passwords and query tokens of its URLs, for files that are shared."""
+    return re.sub(r"(://[^\s?]*)\?\S*", r"\1", re.sub(r"://[^/\s]*@", "://", text))
 
 
 def encoding_of(head: bytes, name: object) -> str:
@@ -49,7 +55,7 @@ def sweep(folder: Path) -> None:
         *_, host, process, _ = path.name.split(".")
         with suppress(OSError, ValueError):
             try:
-                if host == _host():
+                if host == _host() and os.name == "posix":
                     os.kill(int(process), 0)  # no signal is sent: this only asks if it exists
                 abandoned = time.time() - path.stat().st_mtime > 86_400
             except ProcessLookupError:

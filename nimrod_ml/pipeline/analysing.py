@@ -131,7 +131,7 @@ def _analysed(
         calorimetry_check=_calorimetry_check(events, sample),
         fits=reduction.fits,
         neutron_temperature=reduction.neutron_temperature,
-        config=config,
+        config=config.shareable(),
         inputs=reduction.inputs,
         provenance=stored.Provenance(
             __version__, {n: version(n) for n in _LIBRARIES}, reduction.key

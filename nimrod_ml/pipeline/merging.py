@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 from pydantic import TypeAdapter
 
-from nimrod_ml.core.files import sweep, write_file
+from nimrod_ml.core.files import sweep, without_secrets, write_file
 from nimrod_ml.core.nuclides import parse_nuclide
 from nimrod_ml.core.records import Array
 from nimrod_ml.errors import TooFewEventsError
@@ -103,12 +103,12 @@ def _sample_terms(plan: Plan, fits: list[SourceFit], ledger: Ledger) -> SampleTe
 def _record(plan: Plan, ledger: Ledger, fits: list[SourceFit], sample: SampleTerms) -> Reduction:
     inputs = [
         InputRecord(
-            file=str(item.location),
+            file=without_secrets(str(item.location)),
             reaction=item.reaction,
             digest=item.digest,
             read=0 if index in ledger.lost else ledger.tallies[index]["read"],
             selected=0 if index in ledger.lost else ledger.tallies[index]["selected"],
-            skipped=ledger.lost.get(index),
+            skipped=without_secrets(ledger.lost.get(index, "")) or None,
         )
         for index, item in enumerate(plan.inputs)
     ]
@@ -119,7 +119,7 @@ def _record(plan: Plan, ledger: Ledger, fits: list[SourceFit], sample: SampleTer
         )
     return Reduction(
         key=plan.key,
-        config=plan.config,
+        config=plan.config.shareable(),
         inputs=inputs,
         events=CutFlow(**total.counts),
         fits=fits,

@@ -34,7 +34,7 @@ def make_plan(
     tasks: int | None = None,
     task_bytes: int = LOCAL_TASK_BYTES,
 ) -> Plan:
-    """Plan a reduction. Unless a split is asked for, that of a stored plan for it is kept."""
+    """Plan a reduction. Unless a split is asked for, that of a complete stored plan is kept."""
     inputs = _identified(_listed(config, arrays), arrays, skip_bad_files)
     _refuse_own_outputs(inputs, workspace)
     geometry = [
@@ -47,7 +47,7 @@ def make_plan(
     key = key_of(settings, contents)
     if not tasks and task_bytes == LOCAL_TASK_BYTES:
         with suppress(NimrodError):
-            if (stored := workspace.load()).key == key:
+            if (stored := workspace.load()).key == key and not stored.skip_bad_files:
                 return replace(stored, config=config, inputs=inputs, skip_bad_files=skip_bad_files)
 
     def as_task(stage: Stage, segments: list[Segment], fit_key: str = "") -> Task:

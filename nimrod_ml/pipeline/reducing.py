@@ -12,6 +12,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from nimrod_ml.config.loading import ConfigLike, load_config
+from nimrod_ml.core.files import without_secrets
 from nimrod_ml.core.progress import stage
 from nimrod_ml.core.threads import thread_count
 from nimrod_ml.errors import ConfigError, InputError, NimrodError, import_extra
@@ -65,11 +66,17 @@ def reduce(
         stored = read_reduction(workspace.out)
         complete = not any(record.skipped for record in stored.inputs)
         files = [record.file for record in stored.inputs]
-        same = stored.config.reactions == settings.reactions and stored.key == plan.key
-        if same and complete and files == [str(item.location) for item in plan.inputs]:
+        same = stored.config.reactions == settings.shareable().reactions and stored.key == plan.key
+        if (
+            same
+            and complete
+            and files == [without_secrets(str(item.location)) for item in plan.inputs]
+        ):
             log.info("events.root is up to date.")
             return stored
     with threadpool_limits(1), _executor(plan, workspace, handed, threads, client) as submit:
+        if not all(is_complete(plan, workspace, task) for task in plan.tasks["spectra"]):
+            workspace.fits_path(plan).unlink(missing_ok=True)  # they may lack a skipped file
         for _ in _finish(plan, workspace, "spectra", submit):
             pass
         fit_spectra(plan, workspace)

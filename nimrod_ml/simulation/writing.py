@@ -23,7 +23,7 @@ def write_simulation(
     path: Path, events: int, settings: Simulation, threads: int, advance: Callable[[], None]
 ) -> None:
     """Write the tree ``events``. Each block of events has its own seed, whatever the threads."""
-    if path.exists() and stored_text(path, "simulation") is None:
+    if path.exists() and path.stat().st_size and stored_text(path, "simulation") is None:
         raise ConfigError(f"{path} exists and is not a simulation, so it was left alone.")
     generator = Generator(settings)
 

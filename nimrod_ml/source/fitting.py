@@ -16,7 +16,8 @@ from nimrod_ml.source.fits import SourceFit
 from nimrod_ml.source.moving import SOURCES, SPECIES, MovingSource, invariant_yield
 from nimrod_ml.source.spectra import THETA_EDGES, speed_edges
 
-MIN_PARTICLES = 300
+MIN_PARTICLES = 300  # with fewer, a species borrows its shapes
+_MIN_PROTONS = 100
 _DONORS = {"d": "p", "t": "d", "3He": "t", "4He": "t", "Li": "4He", "n": "p"}
 _FIELDS = ("multiplicity", "temperature", "velocity", "barrier")
 _NAMES = [f"{source}.{field}" for source in SOURCES for field in _FIELDS]
@@ -141,10 +142,10 @@ def fit_sources(
     fits: list[SourceFit] = []
     for index, (by_species, events) in enumerate(zip(counts, total * scale, strict=True)):
         where = f"reaction {reaction}" + f", multiplicity class {index}" * (len(total) > 1)
-        if by_species[0].sum() < MIN_PARTICLES:
+        if by_species[0].sum() < _MIN_PROTONS:
             raise FitError(
                 f"The three-source fit of {where} has too few events: {by_species[0].sum():.0f} "
-                f"protons, where it needs {MIN_PARTICLES}. Add events, use wider "
+                f"protons, where it needs {_MIN_PROTONS}. Add events, use wider "
                 'source.multiplicity_classes, or set source.method = "rapidity".'
             )
         rings = fit_rings(counts[:, :-1].sum(axis=(0, 1, 3)), detector)

@@ -101,7 +101,9 @@ def threshold_grid(sample: Sample, number: int) -> Array:
         return np.asarray(between)
     grid = np.linspace(*sample.span(0.005), number)
     if len(values) <= 400:
-        return np.unique(between[np.abs(between - grid[:, None]).argmin(axis=1)])
+        grid = np.unique(between[np.abs(between - grid[:, None]).argmin(axis=1)])
+    if len(np.unique(grid)) < POINTS:  # nearly all the events share a few values
+        grid = between[np.linspace(0, len(between) - 1, number).astype(int)]
     return np.asarray(grid)
 
 

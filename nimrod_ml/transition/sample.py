@@ -88,8 +88,12 @@ class Sample:
         return quantiles(self.control, self.weight, levels)
 
     def span(self, tail: float) -> tuple[float, float]:
-        """The range of the control, without this share of the events at each end."""
-        low, high = self.quantiles([tail, 1 - tail])
+        """The range of the control, without far outliers and this share at each end."""
+        low, inner_low, inner_high, high = self.quantiles([tail, 0.05, 0.95, 1 - tail])
+        width = inner_high - inner_low
+        if width > 0 and (low < inner_low - width or high > inner_high + width):
+            near = (self.control >= inner_low - width) & (self.control <= inner_high + width)
+            low, high = self.where(near).quantiles([tail, 1 - tail])
         return float(low), float(high)
 
     def where(self, keep: Array | slice) -> "Sample":

@@ -1,12 +1,14 @@
 """From the patterns of a config to a list of files, each known by its content."""
 
+import errno
 import glob
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import xxhash
 
@@ -73,6 +75,8 @@ def _listed_files(listing: Path) -> list[Location]:
             raise ConfigError(f"{listing}, line {number}: a list cannot name another list.")
         if line and not line.startswith("#"):
             found += expand(line, listing.parent)
+    if not found:
+        raise ConfigError(f"The file list {listing} is empty.")
     return found
 
 
@@ -99,15 +103,48 @@ def _require_remote(location: Location) -> None:
     import_extra(module, "remote", f"Reading {location.path}")
 
 
+class _RemoteStream(io.RawIOBase):
+    """Gives every failure of a server as an I/O error, to be retried and not taken for damage."""
+
+    def __init__(self, url: str) -> None:
+        import fsspec
+
+        self._file: Any = None
+        self._file = self._guarded(lambda: fsspec.open(url, "rb", block_size=2**20).open())
+
+    @staticmethod
+    def _guarded(action: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return action(*arguments)
+        except Exception as error:
+            raise OSError(errno.EIO, f"{type(error).__name__}: {error}") from error
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return int(self._guarded(self._file.seek, offset, whence))
+
+    def readinto(self, buffer: Any) -> int:
+        return int(self._guarded(self._file.readinto, buffer))
+
+    def close(self) -> None:
+        if self._file is not None and not self.closed:
+            self._file.close()
+        super().close()
+
+
 @contextmanager
 def opened(location: Location) -> Iterator[IO[bytes]]:
     """The bytes of a local or remote file, read-only."""
+    stream: IO[bytes]
     try:
         if location.is_remote:
-            import fsspec
-
             _require_remote(location)
-            stream = fsspec.open(location.path, "rb", block_size=2**20).open()
+            stream = io.BufferedReader(_RemoteStream(location.path))
         else:
             stream = Path(location.path).open("rb")  # noqa: SIM115
     except FileNotFoundError as error:

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from nimrod_ml.errors import InputError
 
 _HEAD_BYTES = 2**16
 _ROWS = 200_000
+_SEPARATORS = (";", "\t", "|", ",", " ")
+_NUMBER = re.compile(r"\s*[-+−]?[.,]?\d[\d.,]*([eEdD][-+]?\d+)?\s*")
+_UNIT = re.compile(r"\s*(-+|\[.*\]|\(.*\)|[kMG]eV\S*|deg\w*|rad\w*|[cm]m/ns|amu)\s*")
 
 
 def plain_name(name: str) -> str:
@@ -42,12 +45,29 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
-def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"\s*[-+−]?[\d.,]*\d[\d.,]*([eEdD][-+]?\d+)?\s*", cell))
+class _Header(NamedTuple):
+    separator: str
+    lines: int  # above the first row of numbers
+    headings: list[str]
+    has_data: bool
+
+
+def _header_with(separator: str, lines: list[str]) -> _Header | None:
+    """The widest line of names above the first row of numbers; the lowest, if several are."""
+    headings: list[str] = []
+    for number, line in enumerate(lines):
+        cells = _cells(line.lstrip("# "), separator)
+        filled = [cell for cell in cells if cell.strip(' "')]
+        numbers, units = (sum(map(bool, map(kind.fullmatch, filled))) for kind in (_NUMBER, _UNIT))
+        if headings and numbers >= 3 and not line.lstrip().startswith("#"):
+            return _Header(separator, number, headings, has_data=True)
+        if not numbers and 2 * units < len(filled) >= max(3, sum(map(bool, headings))):
+            headings = cells
+    return _Header(separator, len(lines), headings, has_data=False) if headings else None
 
 
 class TextTable:
-    """A header line and rows of numbers. Titles above, comments and empty rows are passed over."""
+    """A header line and rows of numbers. Titles, units, comments and empty rows are passed over."""
 
     def __init__(self, stream: IO[bytes], label: str) -> None:
         self.label = label
@@ -56,7 +76,7 @@ class TextTable:
         self._stream, self._encoding = stream, encoding_of(head, label)
         with self._text() as text:
             lines = [line.rstrip("\n") for line in islice(text, 200)]
-        self._separator, self._header_line, self.headings = self._find_header(lines)
+        self._separator, self._lines_above, self.headings, _ = self._find_header(lines)
 
     @contextmanager
     def _text(self, skipped_lines: int = 0) -> Iterator[IO[str]]:
@@ -70,31 +90,14 @@ class TextTable:
             if not text.closed:
                 text.detach()  # the stream is its opener's to close
 
-    def _find_header(self, lines: list[str]) -> tuple[str, int, list[str]]:
-        """The header is the nearest line of names above the first row of numbers."""
-        candidates: list[tuple[int, int, str, int, list[str]]] = []
-        for separator in (";", "\t", "|", ",", " "):
-            header = None
-            for number, line in enumerate(lines):
-                cells = _cells(line.lstrip("# "), separator)
-                filled = [cell for cell in cells if cell.strip(' "')]
-                numbers = sum(map(_is_number, filled))
-                if len(filled) >= 3 and not numbers:
-                    if header is None or len(filled) >= sum(map(bool, header[1])):
-                        header = number, cells
-                elif header and numbers >= 3 and not line.lstrip().startswith("#"):
-                    break
-            if header:
-                named = sum(bool(re.match(r"\s*[^\W\d]", cell)) for cell in header[1])
-                candidates.append((separator != " ", named, separator, *header))
-                if number < len(lines) - 1 or numbers >= 3:
-                    return candidates[-1][2:]
-        if not candidates:
+    def _find_header(self, lines: list[str]) -> _Header:
+        found = [header for mark in _SEPARATORS if (header := _header_with(mark, lines))]
+        if not found:
             raise InputError(
                 f"{self.label} is neither a ROOT file, nor Parquet, nor a table with a line of "
                 "column names above its numbers. If it should be, it is damaged."
             )
-        return max(candidates, key=lambda candidate: candidate[:2])[2:]
+        return next((header for header in found if header.has_data), found[0])
 
     def batches(self, names: Collection[str]) -> Iterator[dict[str, Array]]:
         """The named columns, some rows at a time. An empty cell is NaN."""
@@ -103,7 +106,7 @@ class TextTable:
         where = {name: find_column(name, self.headings, self.label) for name in names}
         width = len(self.headings)
         try:
-            with self._text(self._header_line + 1) as text, pd.read_csv(
+            with self._text(self._lines_above) as text, pd.read_csv(
                 text, sep=r"\s+" if self._separator == " " else self._separator, header=None,
                 names=range(width + 1), index_col=False, skipinitialspace=True, comment="#",
                 chunksize=_ROWS, low_memory=False,
@@ -124,6 +127,9 @@ class TextTable:
                 f"{self.label}: data row {spilled.idxmax() + 1} has more cells than the header. "
                 "If its numbers have decimal commas, save it with semicolons between the cells."
             )
+        # Between spaces a missing cell leaves no trace, and would shift the others.
+        if self._separator == " " and (short := rows[len(self.headings) - 1].isna()).any():
+            raise InputError(f"{self.label}: data row {short.idxmax() + 1} lacks a value.")
         # Files that were joined with cat repeat their header.
         first = next(i for i, heading in enumerate(self.headings) if heading.strip())
         return rows[rows[first] != self.headings[first]]
@@ -133,8 +139,19 @@ class TextTable:
 
         if cells.dtype.kind in "biuf":
             return np.asarray(cells)
-        text = cells.astype("string").str.strip().str.lower().replace({"true": "1", "false": "0"})
+        text = (
+            cells.astype("string")
+            .str.normalize("NFKC")
+            .str.strip()
+            .str.lower()
+            .replace({"true": "1", "false": "0"})
+        )
         text = text.str.replace("−", "-").str.replace(r"(?<=[\d.])d(?=[-+]?\d)", "e", regex=True)
+        text = text.str.replace(r"(?<=\d)[ '](?=\d{3}\b)", "", regex=True)
+        # A number that has both marks shows which of them groups the thousands.
+        for pattern, mark in ((r"\d,\d{3}\.", ","), (r"\d\.\d{3},", ".")):
+            if text.str.contains(pattern, na=False).any():
+                text = text.str.replace(mark, "", regex=False)
         commas = text[text.str.contains(",", na=False)]
         grouped = commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all() and self._separator != ";"
         if len(commas) and (grouped or text.str.contains(".", regex=False, na=False).any()):
