@@ -2,18 +2,18 @@
 
     python docs/spin_model.py
 
-Onsager's critical temperature is 2.269; on this 12 × 12 lattice the peak lies a little above it.
+Onsager's critical temperature is 2.269; on this 16 × 16 lattice the peak lies a little above it.
 """
 
 import numpy as np
 
 import nimrod_ml
 
-SIZE, SAMPLES, SWEEPS = 12, 12_000, 300
+SIZE, SAMPLES, SWEEPS = 16, 16_000, 300
 rng = np.random.default_rng(0)
 
 # Each lattice gets its own temperature. The population need not be flat, or centred on anything.
-temperature = rng.triangular(1.4, 3.2, 3.8, SAMPLES)
+temperature = rng.triangular(1.0, 3.0, 4.0, SAMPLES)
 spins = np.ones((SIZE, SIZE, SAMPLES), np.int8)
 black = (np.indices((SIZE, SIZE)).sum(axis=0) % 2 == 0)[..., None]
 for _ in range(SWEEPS):  # Metropolis updates of all lattices at once, one colour at a time

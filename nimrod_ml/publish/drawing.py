@@ -27,7 +27,7 @@ _TICKS = {"major.size": 3.5, "major.width": 0.6, "major.pad": 2.5, "minor.visibl
 _STYLE = mplhep.style.ROOT | {
     # STIX comes with matplotlib as TrueType, which embeds cleanly.
     "font.family": ["STIXGeneral", "DejaVu Sans"], "mathtext.fontset": "stix",
-    "mathtext.default": "it", "pdf.fonttype": 42, "font.size": 9, "axes.titlesize": 9,
+    "mathtext.default": mpl.rcParamsDefault["mathtext.default"], "pdf.fonttype": 42, "font.size": 9, "axes.titlesize": 9,
     "xtick.labelsize": 8, "ytick.labelsize": 8, "legend.fontsize": 8, "legend.handlelength": 2.4,
     "axes.linewidth": 0.6, "lines.linewidth": 1.0, "axes.unicode_minus": True, "axes.titlepad": 4,
     "axes.labelpad": 2, "axes.formatter.useoffset": False, "text.usetex": False,
@@ -73,7 +73,7 @@ def _draw_series(ax: Axes, series: Series, legend: _Legend) -> Any:
             ms=3.2 if len(x) < 25 else 2.2,
             mew=0.7,
             elinewidth=0.6,
-            zorder=3,
+            zorder=3 if number else 3.5,
             mfc="white" if number % 2 else colour,
         )
     dash = _DASHES[legend.number("dash", series.label) % len(_DASHES)]

@@ -9,7 +9,9 @@ from nimrod_ml.core.records import Array, Number
 from nimrod_ml.core.resampling import spread
 from nimrod_ml.transition.path import Path
 
-PROMINENCE = 1.5  # a peak's Fisher information must exceed both flanks by this factor
+# A peak's Fisher information must exceed both flanks by TESTED_RATIO significantly, and by
+# PROMINENCE at two standard errors: with enough events, any ripple would be significant.
+TESTED_RATIO, PROMINENCE = 1.2, 1.5
 FALSE_ALARM = 0.01
 _ERROR_MARGIN = 1.12  # errors taken from a finite number of groups have heavier tails
 _FLANK_STEPS = 16  # of half a window each
@@ -37,8 +39,8 @@ class _Candidate:
     high: float
 
 
-def _contrast(speed: Array, errors_from: Array) -> Array:
-    """In σ, how far each point stands above the weaker of its two flanks.
+def _contrast(speed: Array, errors_from: Array, factor: float) -> Array:
+    """In σ, how far each point stands above `factor` times the higher of its two flanks.
 
     A flank counts only if nothing between it and the point is higher than the point.
     """
@@ -48,8 +50,8 @@ def _contrast(speed: Array, errors_from: Array) -> Array:
         best, is_top = np.full(values.shape, -np.inf), np.ones(values.shape, bool)
         for step in range(1, min(_FLANK_STEPS + 1, values.shape[1])):
             is_top[:, step:] &= values[:, step:] >= values[:, :-step]
-            rise = values[:, step:] - np.sqrt(PROMINENCE) * values[:, :-step]
-            error = (reference[:, step:] - np.sqrt(PROMINENCE) * reference[:, :-step]).std(axis=0)
+            rise = values[:, step:] - np.sqrt(factor) * values[:, :-step]
+            error = (reference[:, step:] - np.sqrt(factor) * reference[:, :-step]).std(axis=0)
             score = np.where(is_top[:, step:], rise / (_ERROR_MARGIN * error + 1e-9), -np.inf)
             best[:, step:] = np.fmax(best[:, step:], score)
         sides.append(best[direction])
@@ -81,11 +83,13 @@ def find_peaks(path: Path, finest: float) -> list[Peak]:
         grid = np.linspace(low, high, max(3, int(2 * (high - low) / window) + 1))
         speed = path.speed(grid, window)
         noise = speed[1:] - speed[1:].mean(axis=0)
-        noise_tops.append(_ERROR_MARGIN * _contrast(noise, noise).max(axis=1))
-        contrast = _contrast(speed[:1], noise)[0]
+        noise_tops.append(_ERROR_MARGIN * _contrast(noise, noise, TESTED_RATIO).max(axis=1))
+        contrast, prominence = (
+            _contrast(speed[:1], noise, f)[0] for f in (TESTED_RATIO, PROMINENCE)
+        )
         candidates += [
             _Candidate(grid[top], window, contrast[top], *_half_height(grid, speed[0], top))
-            for top in np.flatnonzero(contrast > 2).tolist()
+            for top in np.flatnonzero(prominence > 2).tolist()
         ]
         window *= np.sqrt(2)
 
