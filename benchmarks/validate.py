@@ -97,14 +97,14 @@ def whole_runs(data, scratch):
         "Time",
     )
     configs = {}
-    for change in (5.0, 7.0):
+    for change, size in ((5.0, 2.4), (7.0, 2.4), (5.0, 1.2), (7.0, 1.2)):
         for title, filtered in (("every fragment", False), ("filter and three-source fit", True)):
-            path = scratch / f"{change}{filtered}.root"
-            settings = {"planted_change": change} | (
+            path = scratch / f"{change}{size}{filtered}.root"
+            settings = {"planted_change": change, "planted_size": size} | (
                 {} if filtered else {"filter": False, "charges": (12, 12)}
             )
             nimrod_ml.simulate(path, 350_000 if filtered else EVENTS, settings)
-            configs[f"simulator, change at {change:g}, {title}"] = (
+            configs[f"simulator, change of size {size} at {change:g}, {title}"] = (
                 support.config_of(path, source={"method": "three-source"}, detector={})
                 if filtered
                 else support.config_of(

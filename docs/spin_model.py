@@ -2,7 +2,7 @@
 
     python docs/spin_model.py
 
-Onsager's critical temperature is 2.269; on this 16 × 16 lattice the peak lies a little above it.
+Onsager's critical temperature is 2.269. The finder sees it; the V's minimum does not.
 """
 
 import numpy as np

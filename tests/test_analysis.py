@@ -167,14 +167,19 @@ def test_with_no_measured_masses_there_is_no_temperature(tmp_path, simulated):
 
 def test_a_planted_change_comes_through_calorimetry(tmp_path):
     nimrod_ml.simulate(
-        tmp_path / "sim.root", 80_000, {"charges": (12, 12), "filter": False, "planted_change": 6.5}
+        tmp_path / "sim.root", 40_000, {"charges": (12, 12), "filter": False, "planted_change": 6.5}
     )
     config = config_of(
         tmp_path / "sim.root",
         branches=BRANCHES | {"source_tag": "origin == 0", "extra_energy": "e_gamma"},
         source={"method": "tag"},
     )
-    assert surveyed(config, tmp_path).transition.peaks[0].value == pytest.approx(6.5, abs=0.4)
+    results = nimrod_ml.run(config, tmp_path)
+    (peak,), (temperature,) = results.transition.peaks, results.transition_in_temperature.peaks
+    assert peak.value == pytest.approx(6.5, abs=0.4)
+    measured = np.interp(peak.value, results.caloric.ex_per_a, results.caloric.temperature)
+    assert temperature.value == pytest.approx(measured, abs=0.5)
+    assert "no proof of a phase transition" in (tmp_path / "report.html").read_text()
 
 
 @needs_shared

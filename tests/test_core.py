@@ -83,6 +83,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 def test_pdg_rounding():
+    assert str(Estimate(3.1, 0.2)) == "3.10 ± 0.20"
+    assert str(Estimate(0.89784, 0.00042)) == "0.8978 ± 0.0004"
     assert [str(Estimate(5.7912, e)) for e in (0.0234, 0.047, 0.097)] == [
         "5.791 ± 0.023",
         "5.79 ± 0.05",

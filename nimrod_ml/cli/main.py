@@ -53,24 +53,14 @@ def demo(out: Path, threads: int | None) -> Any:
 
 
 @main.command()
-@options.config
-@options.out
-@options.threads
-@options.overrides
-@options.skip_bad_files
-@options.scheduler
+@options.reading_trees
 def run(config: Path, out: Path, overrides: tuple[str, ...], **how: Any) -> Any:
     """The whole analysis: reduce, then analyse."""
     return show_results(nimrod_ml.run(nimrod_ml.load_config(config, overrides), out, **how), out)
 
 
 @main.command()
-@options.config
-@options.out
-@options.threads
-@options.overrides
-@options.skip_bad_files
-@options.scheduler
+@options.reading_trees
 def reduce(config: Path, out: Path, overrides: tuple[str, ...], **how: Any) -> Any:
     """From the trees to DIR/events.root."""
     return show_reduction(
@@ -90,12 +80,7 @@ def analyse(config: Path, out: Path, overrides: tuple[str, ...], threads: int | 
 
 
 @main.command()
-@options.config
-@options.out
-@options.threads
-@options.overrides
-@options.skip_bad_files
-@options.scheduler
+@options.reading_trees
 def systematics(config: Path, out: Path, overrides: tuple[str, ...], **how: Any) -> Any:
     """Add the systematic errors that need the trees read again."""
     from nimrod_ml.cli.console import show

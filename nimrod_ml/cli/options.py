@@ -1,6 +1,8 @@
 """The options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -27,3 +29,10 @@ scheduler = click.option(
 )
 label = click.option("--label", help="The experiment's name, above every figure.")
 width = click.option("--width", type=click.Choice(["auto", "one-column", "two-column"]))
+
+
+def reading_trees(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The argument and options of every command that reads the trees."""
+    for option in (scheduler, skip_bad_files, overrides, threads, out, config):
+        command = option(command)
+    return command

@@ -108,14 +108,18 @@ class Simulation(Section):
     """The free volume at break-up, in normal nuclear volumes."""
     planted_change: float | None = None
     """Ex/A at which the volume is made to grow suddenly, to test the transition finder."""
+    planted_size: float = Field(2.4, gt=0, le=4)
+    """The volume is multiplied by exp(this · tanh((Ex/A − planted_change) / 0.5 MeV))."""
     mid_velocity: Emitter = Emitter(
         multiplicities=(1.0, 0.5, 0.25, 0.12, 0.4, 0.03), temperature=14.0, velocity=0.5
     )
+    """Emits from its volume."""
     quasi_target: Emitter = Emitter(
         multiplicities=(1.2, 0.45, 0.2, 0.1, 0.7, 0.03), temperature=4.5, velocity=0.1, barrier=1.5
     )
+    """Emits from its surface."""
     filter: bool = True
-    """Pass the events through `detector`."""
+    """Pass the events through the simulator's own `[detector]` table."""
     detector: Detector = Detector()
 
     @model_validator(mode="after")

@@ -49,7 +49,7 @@ def tabulated_masses() -> Array:
     """Nuclear masses indexed by [Z, A]; NaN where the evaluation has none."""
     table = np.full((MAX_CHARGE + 1, MASS_COLUMNS), np.nan)
     for z in range(1, MAX_CHARGE + 1):
-        # Total electron binding: Lunney, Pearson and Thibault's fit, as the AME quotes it.
+        # The electrons, less the usual fit to their total binding energy in eV.
         electrons = z * ELECTRON_MASS - (14.4381 * z**2.39 + 1.55468e-6 * z**5.35) * 1e-6
         for isotope in periodictable.elements[z]:
             table[z, isotope.isotope] = isotope.mass * AMU - electrons

@@ -27,13 +27,14 @@ class Estimate:
     error: Number = math.nan
 
     def __str__(self) -> str:
-        from iminuit.pdg_format import pdg_format
+        from iminuit.pdg_format import pdg_format, term
 
         if not math.isfinite(self.value):
             return "none"
         if not (math.isfinite(self.error) and self.error > 0):
             return f"{self.value:.3g}"
-        return str(pdg_format(self.value, self.error))
+        keeping_zeros = (*term[:5], False, None)
+        return str(pdg_format(self.value, self.error, format=keeping_zeros, exp=0))
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ class Series:
     x_error: Array | None = None
     size: Array | None = None
     """Of each bubble, as a share of the events."""
+    run: str = ""
+    """In an overlay, the run that it belongs to and takes its colour from."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Mark:
     value: float
     axis: Literal["x", "y"] = "x"
     end: float | None = None
+    run: str = ""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nimrod_ml.errors import ConfigError
 from nimrod_ml.publish.catalogue import BUILDERS
-from nimrod_ml.publish.charts import Chart, Mark, Panel, literal
+from nimrod_ml.publish.charts import Chart, Panel, literal
 from nimrod_ml.publish.outputs import restyled, write_charts
 from nimrod_ml.results.analysis import Results, load_results
 
@@ -34,10 +34,8 @@ def _overlay(name: str, runs: dict[str, Results]) -> Chart | None:
             )
             merged.series.append(replace(panel.series[0], label=label))
             if name == "confusion":  # no accuracy is shown without what it must be judged against
-                merged.series.extend(
-                    replace(s, label=f"{label}: {s.label.lower()}") for s in panel.series[1:3]
-                )
-                merged.marks.append(Mark(f"{label}: median", panel.marks[0].value))
+                merged.series.extend(replace(series, run=label) for series in panel.series[1:3])
+                merged.marks.append(replace(panel.marks[0], run=label))
             low, high = (
                 None if first is None or second is None else widest(first, second)
                 for widest, first, second in zip(

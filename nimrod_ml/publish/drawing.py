@@ -27,7 +27,8 @@ _TICKS = {"major.size": 3.5, "major.width": 0.6, "major.pad": 2.5, "minor.visibl
 _STYLE = mplhep.style.ROOT | {
     # STIX comes with matplotlib as TrueType, which embeds cleanly.
     "font.family": ["STIXGeneral", "DejaVu Sans"], "mathtext.fontset": "stix",
-    "mathtext.default": mpl.rcParamsDefault["mathtext.default"], "pdf.fonttype": 42, "font.size": 9, "axes.titlesize": 9,
+    "mathtext.default": mpl.rcParamsDefault["mathtext.default"],
+    "pdf.fonttype": 42, "font.size": 9, "axes.titlesize": 9,
     "xtick.labelsize": 8, "ytick.labelsize": 8, "legend.fontsize": 8, "legend.handlelength": 2.4,
     "axes.linewidth": 0.6, "lines.linewidth": 1.0, "axes.unicode_minus": True, "axes.titlepad": 4,
     "axes.labelpad": 2, "axes.formatter.useoffset": False, "text.usetex": False,
@@ -50,10 +51,13 @@ class _Legend:
         own = self._numbers.setdefault(family, {})
         return own.setdefault(label, len(own))
 
+    def colour(self, label: str) -> str:
+        return _COLOURS[self.number("colour", label) % len(_COLOURS)]
+
 
 def _draw_series(ax: Axes, series: Series, legend: _Legend) -> Any:
     x, y, error = series.x, series.y, series.error
-    colour = _COLOURS[legend.number("colour", series.label) % len(_COLOURS)]
+    colour = legend.colour(series.run or series.label)
     if series.style == "dots":
         return ax.plot(x, y, ".", ms=1.2, mew=0, color="0.55", zorder=1, rasterized=False)[0]
     if series.style == "bubbles" and series.size is not None:
@@ -90,17 +94,11 @@ def _draw_series(ax: Axes, series: Series, legend: _Legend) -> Any:
 def _draw_mark(ax: Axes, mark: Mark, legend: _Legend) -> Any:
     if mark.end is not None:
         return ax.axvspan(mark.value, mark.end, color="0.9", lw=0, zorder=0)
-    dash: tuple[int, tuple[float, ...]]
-    if mark.label.endswith("median"):
-        colour, dash = (
-            _COLOURS[legend.number("median", mark.label) * 3 % len(_COLOURS)],
-            (0, (1, 1.5)),
-        )
-        colour = "0.35" if mark.label == "Sample median" else colour
-    else:
-        colour, dash = "#7A3B8F", (0, (6, 1.5, 1, 1.5))
+    is_median = mark.label == "Sample median"
+    colour, dash = ("0.35", (1, 1.5)) if is_median else ("#7A3B8F", (9, 2))
+    colour = legend.colour(mark.run) if mark.run else colour
     return (ax.axvline if mark.axis == "x" else ax.axhline)(
-        mark.value, color=colour, ls=dash, lw=0.8
+        mark.value, color=colour, ls=(0, dash), lw=0.8
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nimrod_ml.core.records import Curve
 from nimrod_ml.publish.charts import EX, EX_LABEL, Chart, Mark, Panel, Series, from_curve
-from nimrod_ml.publish.paper_charts import SPECIES_LABELS, scan_panel
+from nimrod_ml.publish.paper_charts import SPECIES_LABELS, baseline_series, ideal_series, scan_panel
 from nimrod_ml.results.analysis import Results
 from nimrod_ml.results.summary import markers
 
@@ -38,8 +38,8 @@ def _information_panel(x_label: str, curve: Curve, onset: float, peaks: list[flo
     if onset > curve.x[0]:
         marks.append(Mark("Onset of decay", curve.x[0], end=onset))
     # The onset can be a thousand times higher than the tail.
-    top = 2 * max((curve.y + curve.error).max(), 1e-6)
-    limits = (min(max(np.quantile(curve.y, 0.1) / 4, top / 1e5), top / 30), top)
+    top = 2 * max(np.nanmax(curve.y + curve.error), 1e-6)
+    limits = (min(max(np.nanquantile(curve.y, 0.1) / 4, top / 1e5), top / 30), top)
     series = [from_curve("Fisher information, with its 1σ band", curve, "band")]
     return Panel(
         x_label, "Fisher information (1/MeV$^2$)", series, marks, y_limits=limits, log_y=True
@@ -51,8 +51,11 @@ def fisher_information(results: Results) -> Chart:
     found, in_t = results.transition, results.transition_in_temperature
     peaks = [peak.value for peak in found.peaks]
     panels = [_information_panel(EX_LABEL, found.fisher_information, found.ignore_below, peaks)]
-    if len(in_t.fisher_information.x) > 1:
-        onset = float(results.caloric.temperature_at(found.ignore_below))
+    if np.isfinite(in_t.fisher_information.y).sum() > 1:
+        capacity = results.heat_capacity.curve
+        # The onset is a stretch of T only if the caloric curve rises all through it.
+        rises = np.isfinite(capacity.y[capacity.x < found.ignore_below]).all()
+        onset = float(results.caloric.temperature_at(found.ignore_below)) if rises else math.nan
         peaks = [peak.value for peak in in_t.peaks]
         panels.append(_information_panel("$T$ (MeV)", in_t.fisher_information, onset, peaks))
     caption = (
@@ -67,7 +70,7 @@ def controls(results: Results) -> Chart:
     """Shuffled labels, reweighted samples and other grids."""
     own, scan = results.controls, results.confusion["ex_per_a"]
     shuffled = [
-        Series("Ideal classifier", scan.thresholds, scan.optimal, style="line"),
+        ideal_series(scan),
         from_curve("With shuffled labels", own.shuffled, "band"),
     ]
     windows = [
@@ -103,7 +106,7 @@ def controls(results: Results) -> Chart:
 def heat_capacity(results: Results) -> Chart | None:
     """Eq. 3 of the paper."""
     peak = results.heat_capacity
-    if len(peak.curve.x) < 2:
+    if np.isfinite(peak.curve.y).sum() < 2:
         return None
     marks = [Mark(f"Peak, at $T$ = {peak.temperature} MeV", peak.ex_per_a.value)] * peak.reported
     series = [from_curve("From the caloric polynomial", peak.curve, "band")]
@@ -192,8 +195,8 @@ def latent_meaning(results: Results) -> Chart:
     agreement = np.array([(t.agreement, sizes.index(t.layers)) for t in latent.trainings]).T
     alone = [
         from_curve("Latent variable", latent.scan_from),
-        Series("Ideal classifier", scan.thresholds, scan.optimal, style="line"),
-        Series("Baseline, max($p$, 1 − $p$)", scan.thresholds, scan.baseline, style="line"),
+        ideal_series(scan),
+        baseline_series(scan),
     ]
     panels = [
         Panel(

@@ -104,6 +104,15 @@ def reconstruction_loss(results: Results) -> Chart:
     return _trend_chart(results, "loss", "Reconstruction loss (units of charge)", caption)
 
 
+def ideal_series(scan: Scan) -> Series:
+    label = "Ideal classifier" + " (approximate)" * (not scan.optimal_is_exact)
+    return Series(label, scan.thresholds, scan.optimal, style="line")
+
+
+def baseline_series(scan: Scan) -> Series:
+    return Series("Baseline, max($p$, 1 − $p$)", scan.thresholds, scan.baseline, style="line")
+
+
 def scan_panel(scan: Scan, x_label: str, with_minimum: bool = True) -> Panel:
     """A confusion curve, with all that it must be judged against."""
     x, vertex = scan.thresholds, scan.minimum
@@ -114,13 +123,8 @@ def scan_panel(scan: Scan, x_label: str, with_minimum: bool = True) -> Panel:
             scan.accuracy,
             scan.error,
         ),
-        Series(
-            "Ideal classifier" + " (approximate)" * (not scan.optimal_is_exact),
-            x,
-            scan.optimal,
-            style="line",
-        ),
-        Series("Baseline, max($p$, 1 − $p$)", x, scan.baseline, style="line"),
+        ideal_series(scan),
+        baseline_series(scan),
     ]
     marks = [Mark("Sample median", scan.median)]
     if vertex.valid and with_minimum:

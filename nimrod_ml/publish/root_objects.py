@@ -46,7 +46,7 @@ def _profile(thermometers: Thermometers, quantity: str, probe: str) -> Any:
 def _points(curve: Curve, x_title: str) -> Any:
     """uproot cannot write a graph, so each point gets a narrow bin centred on it.
 
-    The bins between, which are the even ones, are empty.
+    The bins between, ROOT's even ones, are empty.
     """
     half = np.diff(curve.x).min(initial=1.0) / 4
     edges = np.column_stack([curve.x - half, curve.x + half]).ravel()
@@ -104,8 +104,9 @@ def write_root_results(
             for probe in PROBES:
                 file[f"profiles/{quantity}_{probe}"] = _profile(thermometers, quantity, probe)
         for name, (curve, x_title) in _curves(results).items():
-            if len(curve.x):
-                file[f"curves/{name}"] = _points(curve, x_title)
+            if (known := np.isfinite(curve.y)).any():
+                own = Curve(curve.x[known], curve.y[known], curve.error[known])
+                file[f"curves/{name}"] = _points(own, x_title)
         tree = TreeWriter(file, "derived")
         for start in range(0, len(sample.row), _BASKET):
             tree.extend(

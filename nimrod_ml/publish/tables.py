@@ -51,11 +51,18 @@ def _rows(chart: Chart) -> Iterator[list[str]]:
             columns = (series.x, series.y, series.x_error, series.error, series.size)
             blank = np.full(len(series.x), np.nan)
             for point in np.array([blank if c is None else c for c in columns]).T.tolist():
-                yield cells(series.label, point, panel.rows[int(point[1])] if panel.rows else "")
+                yield cells(
+                    f"{series.run}: " * bool(series.run) + series.label,
+                    point,
+                    panel.rows[int(point[1])] if panel.rows else "",
+                )
         for mark in panel.marks:
             for value in (mark.value, *([] if mark.end is None else [mark.end])):
                 place = [value, math.nan] if mark.axis == "x" else [math.nan, value]
-                yield cells(mark.label, [*place, math.nan, math.nan, math.nan])
+                yield cells(
+                    f"{mark.run}: " * bool(mark.run) + mark.label,
+                    [*place, math.nan, math.nan, math.nan],
+                )
 
 
 def as_csv(chart: Chart) -> str:

@@ -88,7 +88,8 @@ def _verdict(results: Results) -> list[str]:
     elif found.verdict == "gradual":
         text = (
             "Gradual: the charge partitions change with Ex/A, but no place stands out. That does "
-            "not show that there is no transition: in a small nucleus one can be this smooth."
+            "not rule a transition out: in a small nucleus, or at this resolution in Ex/A, one "
+            "can look this smooth."
         )
     else:
         text = "No dependence: the charge partitions do not change measurably with Ex/A."

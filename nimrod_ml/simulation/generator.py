@@ -77,8 +77,8 @@ class Generator:
 
     def _volume(self, ex_per_a: float) -> float:
         change = self._settings.planted_change
-        growth = 0.0 if change is None else 1.2 * math.tanh((ex_per_a - change) / 0.5)
-        return self._settings.free_volume * math.exp(growth)
+        step = 0.0 if change is None else math.tanh((ex_per_a - change) / 0.5)
+        return self._settings.free_volume * math.exp(self._settings.planted_size * step)
 
     def generate(self, rng: np.random.Generator, events: int) -> tuple[Particles, dict[str, Array]]:
         """Particles in the laboratory, and the per-event truth branches."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nimrod_ml.core.records import Array, Curve, Estimate, Number
+from nimrod_ml.core.records import Array, Curve, Estimate, Number, ratio
 from nimrod_ml.core.resampling import spread
 from nimrod_ml.thermometry.caloric import (
     CaloricCurve,
@@ -29,7 +29,7 @@ class HeatCapacity:
     ex_per_a: Estimate
     temperature: Estimate
     curve: Curve
-    """c̃ against Ex/A, where the caloric curve rises significantly."""
+    """c̃ against Ex/A; NaN where the caloric curve does not rise significantly."""
 
 
 def _flattest(fit: PolynomialFit, grid: Array) -> float:
@@ -48,9 +48,8 @@ def heat_capacity(caloric: CaloricCurve, temperatures: Array) -> HeatCapacity:
     grid = np.linspace(points.x[0], points.x[-1], 601)
     fits = caloric.refitted(temperatures)
     slopes = np.array([fit.slope(grid[::6]) for fit in fits])
-    rising = slopes[0] > 2 * spread(slopes)
-    error = spread(slopes)[rising] / slopes[0, rising] ** 2
-    curve = Curve(grid[::6][rising], 1 / slopes[0, rising], error)
+    capacity = ratio(1, np.where(slopes[0] > 2 * spread(slopes), slopes[0], 0))
+    curve = Curve(grid[::6], capacity, spread(slopes) * capacity**2)
 
     fit, reach = caloric.fit, _TOLERATED_SHIFT * np.ptp(grid)
     bent = fit if fit.order > 2 else fit_polynomial(points, 3)

@@ -1,4 +1,4 @@
-"""The confusion scan of van Nieuwenburg et al., as Wang et al. (2020) apply it."""
+"""The confusion scan, as Wang et al. (2020) apply it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,0 +1,53 @@
+"""The docs are run, not only read."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import PROJECT
+
+import nimrod_ml
+from nimrod_ml.core import limits
+
+DOCS = PROJECT / "docs"
+
+
+def test_the_tutorial(tmp_path):
+    text = (DOCS / "tutorial.md").read_text()
+    script = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    assert "My experiment" in (tmp_path / "z12" / "report.html").read_text()
+    assert nimrod_ml.load_results(tmp_path / "z12").uncertainties.trees_reread
+    assert (tmp_path / "charges" / "confusion.pdf").exists()
+
+
+def test_the_spin_model():
+    example = runpy.run_path(DOCS / "spin_model.py")
+    assert example["found"].peaks[0].value == pytest.approx(2.269, abs=0.15)
+    assert example["scan"].minimum.position > 2.7
+
+
+def test_the_config_reference_is_current():
+    generator = runpy.run_path(DOCS / "make_config_reference.py")
+    assert (DOCS / "config.md").read_text() == generator["reference"]()
+
+
+def test_the_stated_limits_are_the_real_ones():
+    table = (DOCS / "inputs.md").read_text().partition("## Limits")[2]
+    stated = set(re.findall(r"\d[\d,]*", table.replace(" million", ",000,000")))
+    assert {f"{value:,}" for name, value in vars(limits).items() if name.isupper()} <= stated
+
+
+def test_links_lead_somewhere():
+    links = [
+        page.parent / target
+        for page in (PROJECT / "README.md", *DOCS.glob("*.md"))
+        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
+    ]
+    assert len(links) > 20
+    assert [link for link in links if not link.exists()] == []
