@@ -17,6 +17,7 @@ import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import (
     SHARED,
@@ -24,6 +25,7 @@ from support import (
     cli,
     columns_of,
     command,
+    config_of,
     needs,
     read_tree,
     reduced,
@@ -34,6 +36,7 @@ import nimrod_ml
 from nimrod_ml.batch import stages
 from nimrod_ml.batch.status import status
 from nimrod_ml.errors import NimrodError
+from nimrod_ml.pipeline import access
 from nimrod_ml.pipeline.event_file import read_reduction
 from nimrod_ml.pipeline.plan import Workspace
 from nimrod_ml.pipeline.tasks import Worker
@@ -141,7 +144,7 @@ def test_being_killed_loses_nothing(campaign, tmp_path):
     config, expected = campaign
     stages.plan(config, tmp_path, tasks=37)
     rng, pieces, killed = random.Random(1), Workspace(tmp_path).pieces, 0
-    for done in (1, 8, 14, 25, 36, 45):
+    for done in (1, 2, 8, 19, 30, 39):
         with subprocess.Popen(
             command("reduce", config, "--out", tmp_path),
             stdout=subprocess.DEVNULL,
@@ -407,3 +410,18 @@ def test_nodes_with_no_shared_disk_read_over_http(campaign, served, tmp_path):
             assert "TransferOutputRemaps" in dry_run(out, stage)
     assert_identical(read_tree(out / "events.root"), campaign[1])
     assert "secret" not in repr(read_reduction(out))
+
+
+def test_planning_many_files_opens_only_a_few(sample, tmp_path, monkeypatch):
+    for index in range(60):
+        write_tree(tmp_path / f"run{index:02}.root", columns_of(sample[index::60]))
+    opened, open_input = [], access.open_input
+    monkeypatch.setattr(access, "open_input", lambda *a: opened.append(a) or open_input(*a))
+    config = config_of(
+        tmp_path / "run*.root", source={"method": "three-source", "fit_events": 1000}
+    )
+    plan = stages.plan(config, tmp_path)
+    sampled = [segment.file for task in plan.tasks["spectra"] for segment in task.segments]
+    assert len(opened) == 8
+    assert len(sampled) == pytest.approx(40, abs=3)
+    assert max(np.diff([0, *sampled, 60])) <= 3

@@ -31,6 +31,7 @@ class Nuclide(NamedTuple):
         return float(masses()[self])
 
 
+@cache
 def parse_nuclide(name: str) -> Nuclide:
     """Read '40Ar', 'Ar40', 'Ar-40', 'p', 'd', 't' or 'alpha', in any letter case."""
     text = name.strip().lower()

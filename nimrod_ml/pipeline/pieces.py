@@ -60,7 +60,7 @@ class PieceWriter:
     """Appends blocks to a task's data file."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
+        self._stream, self._finished = stream, 0
         self.parts: list[Part] = []
 
     def append(self, arrays: dict[str, Array]) -> Block:
@@ -77,8 +77,11 @@ class PieceWriter:
 
     def rewind(self) -> None:
         """Forget all that was appended since the last finished part."""
-        blocks = [block for part in self.parts for block in part.blocks]
-        self._stream.truncate(self._stream.seek(sum(block.size for block in blocks)))
+        self._stream.truncate(self._stream.seek(self._finished))
+
+    def finish(self, part: Part) -> None:
+        self.parts.append(part)
+        self._finished = self._stream.tell()
 
 
 @contextmanager

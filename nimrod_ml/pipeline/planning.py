@@ -1,7 +1,7 @@
 """From a config to a plan: find the inputs, choose the fit's sample, and split the work."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import astuple, replace
@@ -21,6 +21,7 @@ from nimrod_ml.version import __version__
 
 LOCAL_TASK_BYTES = 64 * 2**20
 _SAMPLE_BLOCKS = 8
+_SPECTRA_TASKS = 2  # for each reaction; the sample is small
 _PLANNING_THREADS = 16  # they wait on storage, not on the processor
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -59,7 +60,7 @@ def make_plan(
     if config.source.method == "three-source":
         for reaction in range(len(config.reactions)):
             sample = _fit_sample(inputs, reaction, config.source.fit_events, layouts)
-            step = math.ceil(len(sample) / _SAMPLE_BLOCKS) or 1
+            step = math.ceil(len(sample) / _SPECTRA_TASKS) or 1
             spectra += [
                 as_task("spectra", sample[i : i + step]) for i in range(0, len(sample), step)
             ]
@@ -174,29 +175,31 @@ class _Layouts:
             return np.array([0])  # the task that reads it will record the loss
 
 
-def _spread_out(files: list[int]) -> Iterator[list[int]]:
-    """Growing batches of `files`, each of which ranges over the whole list."""
-    order = [files[i] for i in np.argsort(np.arange(len(files)) * 0.6180339887498949 % 1)]
-    for start in range(0, len(order), _SAMPLE_BLOCKS):
-        yield order[start : start + _SAMPLE_BLOCKS]
-
-
 def _fit_sample(
     inputs: tuple[Input, ...], reaction: int, wanted: int, layouts: _Layouts
 ) -> list[Segment]:
-    """About `wanted` events from all over a reaction's files, whatever the split into tasks."""
+    """About `wanted` events from all over a reaction's files, whatever the split into tasks.
+
+    A few files are opened, and show how many events the size of any other stands for.
+    """
     files = [i for i, item in enumerate(inputs) if item.reaction == reaction and not item.lost]
+    # In golden-ratio order, any first few of the files range over the whole list.
+    order = [files[i] for i in np.argsort(np.arange(len(files)) * 0.6180339887498949 % 1)]
     entries: dict[int, int] = {}
-    sample = []
-    for batch in _spread_out(files):
-        for file, starts in zip(batch, layouts.of(batch), strict=True):
-            if starts is None:
-                sample.append(Segment(file))
-            elif starts[-1]:
-                entries[file] = int(starts[-1])
-        # A table's events are not known without reading it, but take under 1 kB each.
-        if sum(entries.values()) + sum(inputs[s.file].size for s in sample) / 1000 >= wanted:
+    sample, events, per_byte = [], 0.0, 0.001  # a table's events take under 1 kB each
+    layouts.of(order[:_SAMPLE_BLOCKS])
+    for position, file in enumerate(order):
+        expected, few = inputs[file].size * per_byte, position < _SAMPLE_BLOCKS
+        if events >= wanted and not few:
             break
+        starts = layouts.of([file])[0] if few or expected > wanted / _SAMPLE_BLOCKS else None
+        if starts is None:
+            sample.append(Segment(file))
+            events += expected
+        elif starts[-1]:
+            entries[file] = int(starts[-1])
+            events += entries[file]
+            per_byte = sum(entries.values()) / sum(inputs[opened].size for opened in entries)
     share = wanted / max(wanted, sum(entries.values()))
     blocks = max(1, _SAMPLE_BLOCKS // max(1, len(entries))) if share < 1 else 1
     for file, count in entries.items():

@@ -3,18 +3,17 @@
 from dataclasses import dataclass
 from functools import cache
 
-import numpy as np
 from pydantic import TypeAdapter
 
 from nimrod_ml.core.files import write_file
 from nimrod_ml.core.progress import stage
-from nimrod_ml.core.records import Array
 from nimrod_ml.errors import ConfigError, TooFewEventsError
 from nimrod_ml.pipeline.ledger import Ledger
 from nimrod_ml.pipeline.pieces import read_blocks, read_summary
 from nimrod_ml.pipeline.plan import Plan, Workspace, key_of
 from nimrod_ml.source.fits import SourceFit
 from nimrod_ml.source.fitting import fit_sources
+from nimrod_ml.source.spectra import added_spectra
 
 # The fit's sample is too small to judge a rate of 0.1%; it catches only what is plainly wrong.
 _PLAINLY_UNPHYSICAL = 0.2
@@ -52,17 +51,17 @@ def fit_spectra(plan: Plan, workspace: Workspace) -> None:
     advance = stage("Fitting the three sources", len(config.reactions))
     fits = []
     for index, reaction in enumerate(config.reactions):
-        spectra: dict[str, Array] = {}
-        for task, part in parts:
-            if plan.inputs[part.file].reaction == index and part.file not in ledger.lost:
-                for block in read_blocks(workspace, task, part):
-                    spectra = spectra or {"counts": np.zeros(block["shape"]), "events": np.zeros(1)}
-                    spectra["counts"].ravel()[block["bins"]] += block["counts"]
-                    spectra["events"] = spectra["events"] + block["events"]
-        if not spectra or reaction.beam is None:
+        blocks = (
+            block
+            for task, part in parts
+            if plan.inputs[part.file].reaction == index and part.file not in ledger.lost
+            for block in read_blocks(workspace, task, part)
+        )
+        counts, events = added_spectra(blocks, config.source)
+        if not events.any() or reaction.beam is None:
             raise TooFewEventsError(f"Reaction {index} ({reaction.name}) has no events to fit.")
         with_neutrons = config.source.neutrons == "measured"
-        fits += fit_sources(spectra, index, reaction.beam, config.detector, with_neutrons)
+        fits += fit_sources(counts, events, index, reaction.beam, config.detector, with_neutrons)
         advance()
     digest = key_of([[vars(source) for source in fit.sources.values()] for fit in fits])
     write_file(workspace.fits_path(plan), _adapter().dump_json(StoredFits(fits, digest)))

@@ -44,7 +44,7 @@ class Worker:
             fits_digest = load_fits(self._plan, workspace).digest if task.stage == "reduce" else ""
             with writing_piece(workspace, task, fits_digest) as writer:
                 for segment in task.segments:
-                    writer.parts.append(self._part(task, segment, writer, fits_digest))
+                    writer.finish(self._part(task, segment, writer, fits_digest))
         except Exception as error:
             with suppress(OSError):  # the disk may be what failed
                 write_file(workspace.failure_path(task), str(error) or repr(error))
@@ -84,19 +84,9 @@ class Worker:
     def _spectra(self, segment: Segment, part: Part) -> Iterator[dict[str, Array]]:
         beam = self._config.reactions[self._plan.inputs[segment.file].reaction].beam
         assert beam is not None  # the config demands one for this method
-        total: dict[str, Array] = {}
         for events in self._events(segment, part):
             weight = np.where(events.usable, events.values.get("weight", 1.0), 0.0).astype(float)
-            own = light_spectra(events.particles, events.usable, weight, beam, self._config.source)
-            total = {name: own[name] + total.get(name, 0) for name in own}
-        if total:
-            filled = np.flatnonzero(total["counts"])
-            yield {
-                "events": total["events"],
-                "shape": np.array(total["counts"].shape),
-                "bins": filled,
-                "counts": total["counts"].ravel()[filled],
-            }
+            yield light_spectra(events.particles, events.usable, weight, beam, self._config.source)
 
     def _rows(self, fits_digest: str, segment: Segment, part: Part) -> Iterator[dict[str, Array]]:
         reaction = self._plan.inputs[segment.file].reaction

@@ -128,17 +128,18 @@ class _Spectrum:
 
 
 def fit_sources(
-    spectra: dict[str, Array],
+    spectra: Array,
+    event_sums: Array,
     reaction: int,
     beam: Beam,
     detector: Detector | None,
     with_neutrons: bool,
 ) -> list[SourceFit]:
     """Fit every light species in every multiplicity class of one reaction."""
-    total, squares = spectra["events"]
+    total, squares = event_sums
     # Scaling to the effective number of events gives weighted spectra about the right errors.
     scale = total / np.maximum(squares, 1e-300)
-    counts = spectra["counts"] * scale[:, None, None, None]
+    counts = spectra * scale[:, None, None, None]
     fits: list[SourceFit] = []
     for index, (by_species, events) in enumerate(zip(counts, total * scale, strict=True)):
         where = f"reaction {reaction}" + f", multiplicity class {index}" * (len(total) > 1)
