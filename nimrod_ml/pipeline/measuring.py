@@ -17,7 +17,7 @@ from nimrod_ml.results.analysis import InTemperature
 from nimrod_ml.results.reduction import Reduction
 from nimrod_ml.signals.curves import MIN_BIN_EVENTS, Signals, measure_signals
 from nimrod_ml.signals.observables import largest_charge
-from nimrod_ml.thermometry.caloric import CaloricCurve, PolynomialFit, caloric_curve
+from nimrod_ml.thermometry.caloric import CaloricCurve, caloric_curve
 from nimrod_ml.thermometry.heat_capacity import HeatCapacity, heat_capacity
 from nimrod_ml.thermometry.thermometers import Thermometers, excitation_bins
 from nimrod_ml.transition.confusion import threshold_grid
@@ -117,14 +117,6 @@ class Headline:
     replicates: Array
 
     @cached_property
-    def _temperatures(self) -> Array:
-        return self.survey.thermometers.temperature("d", self.replicates)
-
-    @cached_property
-    def _fits(self) -> list[PolynomialFit]:
-        return self.caloric.refitted(self._temperatures) if self.caloric.fit else []
-
-    @cached_property
     def t_ap(self) -> Array:
         return self.caloric.event_temperatures(self.survey.sample.control, self.survey.event_keys)
 
@@ -137,16 +129,9 @@ class Headline:
         grid = threshold_grid(sample, self.thresholds)
         return minima(grid, CountTable(sample, self.survey.cells, grid).accuracy(self.replicates))
 
-    def _temperature_of(self, place: Estimate) -> Estimate:
-        if not self.caloric.fit or not self.caloric.covers(place.value):
-            return Estimate()
-        values = np.array([fit(place.value) for fit in self._fits])
-        moved = place.error * float(self.caloric.fit.slope(place.value))
-        return Estimate(float(values[0]), float(np.hypot(spread(values), moved)))
-
     def in_temperature(self) -> InTemperature:
         found, capacity = self.survey.transition, self.heat_capacity.curve
-        peaks = [self._temperature_of(Estimate(peak.value, peak.error)) for peak in found.peaks]
+        peaks = [self.caloric.measured_at(Estimate(peak.value, peak.error)) for peak in found.peaks]
         curve = found.fisher_information
         information, error = (np.interp(capacity.x, curve.x, y) for y in (curve.y, curve.error))
         error = np.hypot(error * capacity.y**2, 2 * information * capacity.y * capacity.error)
@@ -160,7 +145,8 @@ class Headline:
         if self.caloric.fit:
             # A replicate moves both the minimum along the T axis and that axis itself.
             place = np.clip(in_ex[0], *self.caloric.fitted_range)
-            axis = np.array([fit(place) for fit in self._fits])
+            fits = self.caloric.refitted(self.survey.thermometers.temperature("d", self.replicates))
+            axis = np.array([fit(place) for fit in fits])
             in_t = self._minima(sample.along(self.t_ap)) + axis - axis[0]
         peak = Estimate(peaks[0].value, peaks[0].error) if peaks else Estimate()
         return {
@@ -169,5 +155,5 @@ class Headline:
             "heat_capacity_ex_per_a": self.heat_capacity.ex_per_a,
             "heat_capacity_t": self.heat_capacity.temperature,
             "transition_ex_per_a": peak,
-            "transition_t": self._temperature_of(peak),
+            "transition_t": self.caloric.measured_at(peak),
         }

@@ -39,14 +39,6 @@ def markers(results: Results) -> list[Marker]:
     """Every estimate, those that have no value included."""
     errors, peak = results.uncertainties.statistical, results.heat_capacity
 
-    def through_caloric_curve(place: Estimate) -> Estimate:
-        low, middle, high = results.caloric.temperature_at(
-            place.value + np.array([-1, 0, 1]) * place.error
-        )
-        caloric = results.caloric
-        own = np.interp(place.value, caloric.ex_per_a, caloric.error) if caloric.fit else math.nan
-        return Estimate(float(middle), math.hypot((high - low) / 2, own))
-
     def minimum(axis: str) -> Estimate:
         scan = results.confusion.get(axis)
         if scan is None or not scan.minimum.valid:
@@ -69,7 +61,7 @@ def markers(results: Results) -> list[Marker]:
         ),
     }
     for key, place in results.signals.markers.items():
-        places[key] = (SIGNAL_NAMES[key], place, through_caloric_curve(place))
+        places[key] = (SIGNAL_NAMES[key], place, results.caloric.measured_at(place))
     return [Marker(*row, key in ALSO_WITHOUT_TRANSITION) for key, row in places.items()]
 
 
@@ -138,6 +130,8 @@ def conclusions(results: Results) -> list[str]:
         )
     else:
         lines.append(f"No heat-capacity peak is reported: {peak.reason}.")
+    if results.caloric.fit and not results.caloric.fit.acceptable:
+        lines.append("No polynomial describes the caloric curve well, so T_ap is only approximate.")
     if skipped := sum(record.skipped is not None for record in results.inputs):
         lines.append(f"{skipped} of {len(results.inputs)} input files were bad, and were skipped.")
     if results.simulated:

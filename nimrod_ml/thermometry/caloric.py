@@ -8,7 +8,7 @@ from scipy.special import chdtrc, ndtri
 
 from nimrod_ml.config.analysis import Caloric
 from nimrod_ml.core.draws import uniform
-from nimrod_ml.core.records import Array, Curve, Number, Numbers
+from nimrod_ml.core.records import Array, Curve, Estimate, Number, Numbers
 from nimrod_ml.core.resampling import spread
 from nimrod_ml.errors import TooFewEventsError
 from nimrod_ml.thermometry.thermometers import Thermometers
@@ -85,6 +85,15 @@ class CaloricCurve:
     def temperature_at(self, ex_per_a: Array | float) -> Array:
         """The polynomial; NaN outside its range, for it is never extrapolated."""
         return np.where(self.covers(ex_per_a), self.fit(ex_per_a) if self.fit else np.nan, np.nan)
+
+    def measured_at(self, place: Estimate) -> Estimate:
+        """T at some Ex/A, between the measured points: the polynomial can miss a sudden change."""
+        if not self.covers(place.value):
+            return Estimate()
+        around = place.value + np.array([-1, 0, 1]) * np.nan_to_num(place.error)
+        low, middle, high = np.interp(around, self.ex_per_a, self.temperature)
+        own = np.interp(place.value, self.ex_per_a, self.error)
+        return Estimate(float(middle), float(np.hypot((high - low) / 2, own)))
 
     def event_temperatures(self, ex_per_a: Array, event_keys: Array) -> Array:
         """Eq. 4, with each event's own normal draw."""
