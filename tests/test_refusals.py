@@ -8,10 +8,12 @@ import pytest
 import uproot
 from support import (
     BRANCHES,
+    DATA,
     SAMPLE,
     assert_identical,
     columns_of,
     config_of,
+    needs_shared,
     read_tree,
     reduced,
     write_tree,
@@ -194,3 +196,21 @@ def test_passing_io_errors_are_retried(tmp_path, simulated, monkeypatch, failure
     else:
         refused(config_of(simulated), tmp_path / "out", "could not be read in 4 attempts")
     assert len(calls) == min(failures, 4)
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["clean", "rntuple"])
+def test_damage_anywhere_never_changes_the_result(tmp_path, name):
+    config, path = (
+        shutil.copyfile(DATA / "layouts" / f"{name}.toml", tmp_path / "c.toml"),
+        tmp_path / f"{name}.root",
+    )
+    whole, refusals = (DATA / "layouts" / path.name).read_bytes(), 0
+    expected = reduced(DATA / "layouts" / f"{name}.toml", tmp_path)
+    for at in np.random.default_rng(0).integers(len(whole), size=25):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 16]) + whole[at + 1 :])
+        try:
+            assert_identical(reduced(config, tmp_path), expected)
+        except NimrodError:
+            refusals += 1
+    assert refusals > 5

@@ -8,7 +8,13 @@ import numpy as np
 import xxhash
 
 from nimrod_ml.core.records import Array
-from nimrod_ml.trees.columns import Column, IndexedReader, from_awkward, split_indices
+from nimrod_ml.trees.columns import (
+    Column,
+    IndexedReader,
+    as_corruption,
+    from_awkward,
+    split_indices,
+)
 
 
 def _leaves(form: Any) -> dict[str, tuple[str, ...]]:
@@ -62,13 +68,24 @@ class RNTupleReader(ArrayReader):
     def __init__(self, ntuple: Any, label: str) -> None:
         self._ntuple, self.label, self.entries = ntuple, label, int(ntuple.num_entries)
         self._held: dict[str, tuple[int, int, Any]] = {}
+        self._paths = _leaves(ntuple.to_akform()[0])
+        # uproot does not check the pages' checksums, and would read damage as numbers.
+        self._read_unchecked, ntuple.read_page = ntuple.read_page, self._read_page
 
-    @cached_property
-    def _paths(self) -> dict[str, tuple[str, ...]]:
-        return _leaves(self._ntuple.to_akform()[0])
+    def _read_page(
+        self, destination: Any, cluster: int, column: int, page: int, field: Any
+    ) -> None:
+        description = self._ntuple.page_link_list[cluster][column].pages[page]
+        if description.has_checksum:
+            start, size = description.locator.offset, description.locator.num_bytes
+            stored = bytes(self._ntuple.file.source.chunk(start, start + size + 8).raw_data)
+            if xxhash.xxh3_64_intdigest(stored[:size]) != int.from_bytes(stored[size:], "little"):
+                raise ValueError("a page fails its checksum")
+        self._read_unchecked(destination, cluster, column, page, field)
 
     def cluster_starts(self) -> Array:
-        starts = [cluster.num_first_entry for cluster in self._ntuple.cluster_summaries]
+        with as_corruption(f"{self.label}: its list of pages is corrupt"):
+            starts = [cluster.num_first_entry for cluster in self._ntuple.cluster_summaries]
         return np.array([*starts, self.entries])
 
     def _records(self, field: str, start: int, stop: int) -> Any:
@@ -76,6 +93,9 @@ class RNTupleReader(ArrayReader):
         if not first <= start < stop <= last:
             edges = self.cluster_starts()
             first, last = start, int(edges[np.searchsorted(edges, stop)])
-            records = self._ntuple.arrays([field], entry_start=first, entry_stop=last)
+            with as_corruption(
+                f"{self.label}: '{field}' is corrupt in entries {first} to {last - 1}"
+            ):
+                records = self._ntuple.arrays([field], entry_start=first, entry_stop=last)
             self._held[field] = first, last, records
         return records[start - first : stop - first]

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +12,21 @@ import numpy as np
 
 from nimrod_ml.core.particles import offsets_of
 from nimrod_ml.core.records import Array
-from nimrod_ml.errors import InputError, suggestion
+from nimrod_ml.errors import InputError, NimrodError, suggestion
 
 FLATTEN_ADVICE = "Rewrite the tree with the macro flatten.C (see `nimrod-ml macros`)."
+
+
+@contextmanager
+def as_corruption(what: str) -> Iterator[None]:
+    """Damaged bytes can make a decoder fail in any way. Only I/O errors, to be retried, pass."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, NimrodError) or (isinstance(error, OSError) and error.errno):
+            raise
+        reason = str(error).partition("\n")[0] or type(error).__name__
+        raise InputError(f"{what} ({reason}). Copy the file again.") from error
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import uproot
 
 from nimrod_ml.errors import InputError, suggestion
 from nimrod_ml.trees.arrays import ArrayReader, RNTupleReader
-from nimrod_ml.trees.columns import IndexedReader, Reader
+from nimrod_ml.trees.columns import IndexedReader, Reader, as_corruption
 from nimrod_ml.trees.compression import use_fast_decompression
 from nimrod_ml.trees.inputs import PARQUET_MAGIC, ROOT_MAGIC, Location, opened
 from nimrod_ml.trees.tables import flat_tree, parquet_table, text_table
@@ -62,7 +62,7 @@ def _reader(stream: IO[bytes], location: Location, event: tuple[str, ...]) -> Re
 
 def _root_reader(stream: IO[bytes], location: Location) -> IndexedReader:
     size = stream.seek(0, 2)
-    try:
+    with as_corruption(f"{location.path} is truncated or corrupt"):
         if size < 100:
             raise EOFError(f"it has only {size} bytes")
         file = uproot.reading.ReadOnlyFile(stream, array_cache=None, use_threads=False)
@@ -80,15 +80,6 @@ def _root_reader(stream: IO[bytes], location: Location) -> IndexedReader:
         tree = file.root_directory[name]
         kind = RNTupleReader if tree.classname == "ROOT::RNTuple" else TTreeReader
         return kind(tree, f"{location.path}:{name}")
-    except InputError:
-        raise
-    except Exception as error:  # damaged metadata can fail anywhere in uproot
-        if isinstance(error, OSError) and error.errno:
-            raise
-        raise InputError(
-            f"{location.path} is truncated or corrupt ({str(error).partition(chr(10))[0]}). "
-            "Copy it again."
-        ) from error
 
 
 def _tree_name(directory: Any, location: Location) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from nimrod_ml.core.limits import MAX_MULTIPLICITY
 from nimrod_ml.core.records import Array
 from nimrod_ml.errors import InputError
-from nimrod_ml.trees.columns import Column, IndexedReader, Reader
+from nimrod_ml.trees.columns import Column, IndexedReader, Reader, as_corruption
 from nimrod_ml.trees.text import TextTable, find_column
 
 Batches = Callable[[Collection[str]], Iterator[dict[str, Array]]]
@@ -101,29 +101,22 @@ def text_table(stream: IO[bytes], label: str, event: tuple[str, ...]) -> TableRe
 
 def parquet_table(stream: IO[bytes], label: str, event: tuple[str, ...]) -> TableReader:
     """A Parquet file of flat columns."""
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    def damaged(error: Exception) -> InputError:
-        return InputError(f"{label} is truncated or corrupt Parquet ({error}). Copy it again.")
-
-    try:
-        file = pq.ParquetFile(stream)
-    except pa.ArrowInvalid as error:
-        raise damaged(error) from error
+    damaged = f"{label} is truncated or corrupt Parquet"
+    with as_corruption(damaged):
+        file = pq.ParquetFile(stream, page_checksum_verification=True)
     headings = file.schema_arrow.names
 
     def batches(names: Collection[str]) -> Iterator[dict[str, Array]]:
         stored = {name: headings[_checked(reader, headings, name)] for name in names}
-        try:
+        with as_corruption(damaged):
             for batch in file.iter_batches(200_000, columns=sorted(set(stored.values()))):
                 rows = {n: batch[at].to_numpy(zero_copy_only=False) for n, at in stored.items()}
                 for name, values in rows.items():
                     if values.dtype.kind not in "biuf":
                         raise InputError(f"{label}: column '{name}' is not one number per row.")
                 yield rows
-        except pa.ArrowInvalid as error:
-            raise damaged(error) from error
 
     reader = TableReader(label, headings, batches, event)
     return reader

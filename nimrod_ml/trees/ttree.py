@@ -17,6 +17,7 @@ from nimrod_ml.trees.columns import (
     FLATTEN_ADVICE,
     Column,
     IndexedReader,
+    as_corruption,
     concatenate,
     from_awkward,
     split_indices,
@@ -91,8 +92,9 @@ class TTreeReader(IndexedReader):
 
     def cluster_starts(self) -> Array:
         branches = [branch for branch, _ in self._targets.values()]
-        largest = max(branches, key=lambda branch: branch.member("fZipBytes"))
-        return np.array(largest.entry_offsets)
+        largest = max(branches, key=lambda branch: branch.member("fZipBytes"), default=None)
+        with as_corruption(f"{self.label}: its list of baskets is corrupt"):
+            return np.array([0] if largest is None else largest.entry_offsets)
 
     def column(self, name: str, start: int, stop: int) -> Column:
         if name not in self._cursors:
@@ -151,7 +153,8 @@ class _Cursor:
 
     def _decode(self, index: int) -> Column:
         first, last = self._edges[index : index + 2]
-        try:
+        place = f"branch '{self._name}' is corrupt in entries {first} to {last - 1}"
+        with as_corruption(f"{self._label}: {place}"):
             if self._plain:
                 basket = self._basket(index)
                 if basket.num_entries != last - first:
@@ -161,16 +164,10 @@ class _Cursor:
                     return column
                 array = column.to_awkward()
             else:
-                array = self._branch.array(self._interpretation, first, last, array_cache=None)
-        except OSError:
-            raise
-        except (NotImplementedError, uproot.interpretation.objects.CannotBeAwkward) as error:
-            raise self._unreadable() from error
-        except Exception as error:  # each decompressor raises its own kind
-            raise InputError(
-                f"{self._label}: branch '{self._name}' is corrupt in entries {first} to "
-                f"{last - 1} ({str(error).partition(chr(10))[0]}). Copy the file again."
-            ) from error
+                try:
+                    array = self._branch.array(self._interpretation, first, last, array_cache=None)
+                except NotImplementedError as error:
+                    raise self._unreadable() from error
         for field in () if self._plain else self._fields:
             if field not in array.fields:
                 raise InputError(
