@@ -100,7 +100,10 @@ def is_complete(plan: Plan, workspace: Workspace, task: Task) -> bool:
     with suppress(InputError):
         if workspace.is_done(task):
             digest = load_fits(plan, workspace).digest if task.stage == "reduce" else ""
-            return not any(part.lost for part in read_summary(workspace, task, digest).parts)
+            parts = read_summary(workspace, task, digest).parts
+            size = sum(block.size for part in parts for block in part.blocks)
+            whole = workspace.data_path(task).stat().st_size == size
+            return whole and not any(part.lost for part in parts)
     return False
 
 

@@ -61,9 +61,9 @@ class RowMaker:
 
     def rows(self, events: Events, file: int) -> dict[str, Array]:
         """The selected events of a chunk; what became of the others goes into its tally."""
-        config, tally, entry = self._config, events.tally, events.entry
-        event_keys = keys(config.seed, Purpose.ASSIGNMENT, file, entry)
-        selection = self._selector.select(events.particles, events.usable, event_keys)
+        config, tally = self._config, events.tally
+        (key,) = keys(config.seed, Purpose.ASSIGNMENT, file)
+        selection = self._selector.select(events.particles, events.usable, key, events.first)
         terms = calorimetry.measure(selection, self._projectile, config.source)
         chosen, fragments = selection.events, selection.fragments
         values = {key: column[chosen] for key, column in events.values.items()}
@@ -83,7 +83,7 @@ class RowMaker:
 
         total = selection.four_momentum
         rows = {
-            "entry": entry[chosen],
+            "entry": events.first + chosen,
             "multiplicity_class": selection.multiplicity_class,
             "a_source": terms.mass_number.astype(np.float32),
             "zm": terms.zm,

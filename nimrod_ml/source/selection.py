@@ -152,7 +152,7 @@ def _select(
     mass_table: Array,
     offsets: Array,
     columns: Columns,
-    event_keys: Array,
+    keys: tuple[np.uint64, int],
     survey: tuple[Array, Array, Array],
     out: Columns,
 ) -> tuple[Array, Array, Array]:
@@ -169,8 +169,9 @@ def _select(
         if not possible[event]:
             continue
         begin, size, charge = np.uint64(offsets[event]), np.uint64(0), 0
+        key = mix(keys[0], np.uint64(keys[1] + event))
         for i in range(begin, np.uint64(offsets[event + 1])):
-            joins = uniform(mix(event_keys[event], i - begin)) < chances[i]
+            joins = uniform(mix(key, i - begin)) < chances[i]
             members[size] = i
             size += np.uint64(joins)
             charge += z[i] * joins
@@ -242,8 +243,10 @@ class Selector:
             first_table = np.repeat(event_class * np.int8(len(SPECIES)), np.diff(particles.offsets))
         return _chances(self.rules.cut, self.shares, first_table, flat_masses(), particles.columns)
 
-    def select(self, particles: Particles, usable: Array, event_keys: Array) -> Selection:
-        """Rebuild each event's source. `event_keys` seed the draws for its light particles."""
+    def select(
+        self, particles: Particles, usable: Array, file_key: np.uint64, first: int
+    ) -> Selection:
+        """Rebuild each source. The file's key and the entry, from `first`, seed the draws."""
         survey = _surveyed(particles, self.rules, self.rules.cut, self._settings)
         out = tuple(np.empty_like(column) for column in particles.columns)
         outcome, offsets, totals = _select(
@@ -252,12 +255,12 @@ class Selector:
             masses(),
             particles.offsets,
             particles.columns,
-            event_keys,
+            (file_key, first),
             survey,
             out,  # type: ignore[arg-type]
         )
         events = np.flatnonzero(outcome == _SELECTED)
-        counts = np.bincount(outcome[usable], minlength=len(OUTCOMES)).tolist()
+        counts = [int(np.count_nonzero(usable & (outcome == i))) for i in range(len(OUTCOMES))]
         return Selection(
             events=events,
             multiplicity_class=survey[0][events],

@@ -62,6 +62,22 @@ class ArrayReader(IndexedReader):
         return from_awkward(self._records(path[0], start, stop)[path], name, self.label)
 
 
+def _verify_pages(ntuple: Any) -> None:
+    """uproot does not check the pages' checksums, and would read damage as numbers."""
+    read_unchecked = ntuple.read_page
+
+    def read_page(destination: Any, cluster: int, column: int, page: int, field: Any) -> None:
+        description = ntuple.page_link_list[cluster][column].pages[page]
+        if description.has_checksum:
+            start, size = description.locator.offset, description.locator.num_bytes
+            stored = bytes(ntuple.file.source.chunk(start, start + size + 8).raw_data)
+            if xxhash.xxh3_64_intdigest(stored[:size]) != int.from_bytes(stored[size:], "little"):
+                raise ValueError("a page fails its checksum")
+        read_unchecked(destination, cluster, column, page, field)
+
+    ntuple.read_page = read_page
+
+
 class RNTupleReader(ArrayReader):
     """An RNTuple, read a cluster of one field at a time."""
 
@@ -69,19 +85,7 @@ class RNTupleReader(ArrayReader):
         self._ntuple, self.label, self.entries = ntuple, label, int(ntuple.num_entries)
         self._held: dict[str, tuple[int, int, Any]] = {}
         self._paths = _leaves(ntuple.to_akform()[0])
-        # uproot does not check the pages' checksums, and would read damage as numbers.
-        self._read_unchecked, ntuple.read_page = ntuple.read_page, self._read_page
-
-    def _read_page(
-        self, destination: Any, cluster: int, column: int, page: int, field: Any
-    ) -> None:
-        description = self._ntuple.page_link_list[cluster][column].pages[page]
-        if description.has_checksum:
-            start, size = description.locator.offset, description.locator.num_bytes
-            stored = bytes(self._ntuple.file.source.chunk(start, start + size + 8).raw_data)
-            if xxhash.xxh3_64_intdigest(stored[:size]) != int.from_bytes(stored[size:], "little"):
-                raise ValueError("a page fails its checksum")
-        self._read_unchecked(destination, cluster, column, page, field)
+        _verify_pages(ntuple)
 
     def cluster_starts(self) -> Array:
         with as_corruption(f"{self.label}: its list of pages is corrupt"):

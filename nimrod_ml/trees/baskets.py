@@ -103,7 +103,7 @@ def plain_column(basket: Any, interpretation: Any, fields: tuple[str, ...]) -> C
         if header:
             data = _without_headers(data, starts[:-1], header)
             starts = starts - header * np.arange(len(starts))
-        offsets = starts // dtype.itemsize
+        offsets = (starts // dtype.itemsize).astype(np.int64)
     values = data.view(dtype.base).reshape(-1, *dtype.shape)
     if offsets[0] != 0 or offsets[-1] != len(values) or (offsets[1:] < offsets[:-1]).any():
         raise ValueError("its table of entries does not match its contents")

@@ -37,7 +37,7 @@ class Chunk:
                 f"{self.place(busy[0])}: '{self._reference}' gives {self.counts[busy[0]]:,} "
                 f"particles, which exceeds the limit of {MAX_MULTIPLICITY:,}."
             )
-        self.offsets = offsets_of(self.counts)
+        self.offsets = offsets_of(self.counts) if count or lead.offsets is None else lead.offsets
 
     def place(self, event: int) -> str:
         """File, tree and entry, for a message."""

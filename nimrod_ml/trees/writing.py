@@ -12,6 +12,9 @@ from nimrod_ml.core.files import replacing
 from nimrod_ml.core.records import Array
 from nimrod_ml.trees.compression import fast_zstd
 
+# A compressor would save only a tenth of these, which are mostly noise.
+_NOISE = {"px", "py", "pz", "beta", "ex_per_a", "e_kinetic"}
+
 
 @contextmanager
 def new_root_file(path: Path) -> Iterator[Any]:
@@ -68,10 +71,9 @@ class TreeWriter:
                 field_name=lambda _, inner: inner,
                 initial_basket_capacity=64,
             )
-            # Momenta are noise to a compressor: it would save a tenth of their size.
             codec = self._tree.compression
             self._tree.compression = {
-                name: None if name in ("px", "py", "pz", "beta") else codec
+                name: None if name in _NOISE else codec
                 for name in (*per_event, *(("mult", *per_particle) if per_particle else ()))
             }
         self._tree.extend(data)
