@@ -292,7 +292,7 @@ def dry_run(out, name):
 
 @needs("condor_submit")
 def test_htcondor_accepts_the_submit_files(campaign, tmp_path):
-    out = tmp_path / AWKWARD_NAME.replace("$(touch pwned)", "$y")
+    out = tmp_path / AWKWARD_NAME
     stages.plan(campaign[0], out, tasks=3)
     jobs = re.findall(r"JOB (\w+)", (out / "batch" / "campaign.dag").read_text())
     assert jobs == ["spectra", "fit", "reduce", "merge", "analyse"]
@@ -301,6 +301,7 @@ def test_htcondor_accepts_the_submit_files(campaign, tmp_path):
         f"batch task .. reduce {i}" for i in range(3)
     ]
     assert "RequestMemory=2000" in ads["merge"]
+    assert "$(touch pwned)" in re.search(r"^Iwd=.*", ads["merge"], re.MULTILINE)[0]
 
 
 SERVE_AND_RUN = """

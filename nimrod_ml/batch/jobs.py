@@ -8,6 +8,7 @@ import shlex
 import sys
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 from nimrod_ml.core.files import write_file
 from nimrod_ml.pipeline.plan import Plan, Workspace
@@ -94,6 +95,29 @@ def _slurm(steps: list[_Step]) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _transfers(step: _Step, plan: Plan, workspace: Workspace) -> dict[str, str]:
+    """What HTCondor must carry to and from a node with no shared disk."""
+
+    def from_jobs(path: Path) -> str:
+        return f"../{path.relative_to(workspace.out)}"
+
+    inputs = ["environment.tar.gz", from_jobs(workspace.plan_path)]
+    if plan.tasks["spectra"] and step.name == "reduce":
+        inputs.append(from_jobs(workspace.fits_path(plan)))
+    outputs = ("$(key).arrays", "$(key).json")
+    remaps = "; ".join(f"{name} = {from_jobs(workspace.pieces / name)}" for name in outputs)
+    return {
+        "executable": "shipped.sh",
+        "arguments": f"{step.name} $(index)",
+        "should_transfer_files": "YES",
+        "when_to_transfer_output": "ON_SUCCESS",
+        "request_disk": "8GB",
+        "transfer_input_files": ", ".join(inputs),
+        "transfer_output_files": ", ".join(outputs),
+        "transfer_output_remaps": f'"{remaps}"',
+    }
+
+
 def _condor(step: _Step, plan: Plan, workspace: Workspace, shipped: bool) -> str:
     tag = f"logs/{step.name}" + "-$(index)" * bool(step.tasks)
     settings = {
@@ -109,22 +133,7 @@ def _condor(step: _Step, plan: Plan, workspace: Workspace, shipped: bool) -> str
         "retry_until": "2",  # the exit code of a fault that trying again cannot mend
     }
     if shipped and step.tasks:
-        fits = [f"../work/{workspace.fits_path(plan).name}"] * bool(
-            plan.tasks["spectra"] and step.name == "reduce"
-        )
-        pieces = ("$(key).arrays", "$(key).json")
-        settings |= {
-            "executable": "shipped.sh",
-            "arguments": f"{step.name} $(index)",
-            "should_transfer_files": "YES",
-            "when_to_transfer_output": "ON_SUCCESS",
-            "request_disk": "8GB",
-            "transfer_input_files": ", ".join(["environment.tar.gz", "../work/plan.json", *fits]),
-            "transfer_output_files": ", ".join(pieces),
-            "transfer_output_remaps": '"'
-            + "; ".join(f"{p} = ../work/pieces/{p}" for p in pieces)
-            + '"',
-        }
+        settings |= _transfers(step, plan, workspace)
     elif shipped:
         settings["universe"] = "local"  # merges run on the submit host, where the pieces are
     tasks = plan.tasks["spectra" if step.name == "spectra" else "reduce"]
