@@ -173,7 +173,7 @@ def test_no_fusion_residue_poses_as_gas(tmp_path, file, target):
     assert reduction.events.ambiguous_residue > 3
     found = read_tree(tmp_path / "events.root")
     gas = read_tree(path)[found.entry[ak.max(found.Z, axis=1) <= 4]]
-    assert not ak.any((gas.Z >= 5) & (gas.pz / gas.A > 0.36 * 299.7))
+    assert not ak.any((gas.Z >= 5) & (gas.pz / gas.A > 0.34 * 299.7))
 
 
 def test_kalivedas_example():

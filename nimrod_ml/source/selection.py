@@ -22,6 +22,7 @@ OUTCOMES = ("selected", "other_charge", "ambiguous_residue", "not_projectile_lik
 _SELECTED, _OTHER_CHARGE, _AMBIGUOUS, _SLOW = range(4)
 
 TARGET_LIKE = 0.35  # of the beam rapidity: the quasi-target's upper bound in the fit
+DAMPED = 0.55  # of the centre-of-mass rapidity, which on a heavy target is the tighter bound
 FUSED = 0.8  # of the centre-of-mass rapidity: slower residues can be a damped target
 PROJECTILE_LIKE = 0.35  # of the way from the centre-of-mass rapidity to the beam's
 MIN_RESIDUE_CHARGE = 5
@@ -47,7 +48,8 @@ def _rules(beam: Beam | None, settings: Source) -> _Rules:
     cut, method = settings.rapidity_cut * top, _METHODS[settings.method]
     slowest = max(cut, centre + PROJECTILE_LIKE * (top - centre))
     veto = settings.veto and method in (_THREE_SOURCE, _RAPIDITY)
-    limits = map(math.sinh, (cut, TARGET_LIKE * top, FUSED * centre, slowest))
+    target_like = min(TARGET_LIKE * top, DAMPED * centre)
+    limits = map(math.sinh, (cut, target_like, FUSED * centre, slowest))
     return _Rules(method, settings.charge, veto, *limits)
 
 
