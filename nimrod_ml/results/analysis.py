@@ -38,7 +38,7 @@ class EventTemperatures:
     outside_range: int
     """Events with no T_ap, because their Ex/A is outside the caloric fit."""
     ex_per_a: Numbers
-    """Of the tenth of the events, 4,000 at most, that Figure 2 shows."""
+    """Of the tenth of the events, about 4,000 at most, that Figure 2 shows."""
     t_ap: Numbers
 
 
@@ -93,10 +93,8 @@ def save_results(results: Results, out: Path) -> None:
     """Write ``results.json``: strict JSON, with null for a missing number."""
     from nimrod_ml.results.summary import conclusions
 
-    table = {"conclusions": conclusions(results)} | json.loads(
-        TypeAdapter(Results).dump_json(results)
-    )
-    text = json.dumps(json.loads(json.dumps(table), parse_constant=lambda _: None), indent=1)
+    numbers = json.loads(TypeAdapter(Results).dump_json(results), parse_constant=lambda _: None)
+    text = json.dumps({"conclusions": conclusions(results)} | numbers, indent=1)
     write_file(out / "results.json", text + "\n")
 
 
