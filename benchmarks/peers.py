@@ -27,24 +27,25 @@ def rdataframe_tables(out, path):
     """Hand a finished reduction's fits to macros/rdataframe_reduce.C."""
     from nimrod_ml.core.draws import Purpose, keys
     from nimrod_ml.core.nuclides import Nuclide, masses
-    from nimrod_ml.pipeline.event_file import read_reduction
-    from nimrod_ml.source import selection
+    from nimrod_ml.engine.event_file import read_reduction
+    from nimrod_ml.source import fitted_shares
     from nimrod_ml.source.calorimetry import unseen_particles
+    from nimrod_ml.source.selectors import selector_for
 
     reduction = read_reduction(Path(out))
     config = reduction.config
-    selector = selection.Selector(config.reactions[0].beam, config.source, reduction.fits)
-    rules, shares = selector.rules, selector.shares[0]
+    selector = selector_for(config, 0, reduction.calibrations[0])
+    rules, shares = selector.landmarks, selector.share_tables[0]
     numbers = (
         rules.cut,
         rules.target_like,
         rules.fused,
         rules.projectile_like,
-        selection.SHARE_STEP,
-        selection.SHARE_BACKWARD,
+        fitted_shares.SHARE_STEP,
+        fitted_shares.SHARE_BACKWARD,
         *shares.shape[1:],
         27,
-        1.5 * reduction.neutron_temperature[0, 0],
+        1.5 * reduction.neutron_temperature[0][0],
         *unseen_particles(reduction.fits, Nuclide(12, 27)),
     )
     key = int(keys(config.seed, Purpose.ASSIGNMENT, 0)[0])

@@ -1,3 +1,3 @@
 """The package version, which is part of the key of every stored task result."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

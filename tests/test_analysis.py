@@ -19,23 +19,18 @@ from support import (
 )
 
 import nimrod_ml
+from nimrod_ml.analysis.headline import Headline
+from nimrod_ml.analysis.measurement import Measurement
 from nimrod_ml.errors import ConfigError, InputError
-from nimrod_ml.pipeline.event_file import open_events
-from nimrod_ml.pipeline.measuring import Headline, Survey
-from nimrod_ml.results.summary import conclusions, markers
+from nimrod_ml.results.summary import markers
 
 MG27 = DATA / "geant4" / "mg27_smm.root"
 
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("nimrod_ml.pipeline.analysing.publish", lambda *arguments: None)
-
-
-def surveyed(config, out):
-    reduction = nimrod_ml.reduce(config, out)
-    with open_events(out) as events:
-        return Survey(events, reduction, reduction.config)
+    monkeypatch.setattr("nimrod_ml.publish.outputs.publish", lambda *arguments: None)
+    monkeypatch.setattr("nimrod_ml.publish.outputs.publish_check", lambda *arguments: None)
 
 
 def test_the_keys_that_others_read(analysed):
@@ -90,6 +85,8 @@ def test_too_few_events_exit_2_and_keep_the_reduction(tmp_path):
     assert done.returncode == 2
     assert "Too few events" in done.stderr
     assert "Traceback" not in done.stderr
+    assert "check.html" in done.stderr
+    assert "Cut flow" in (tmp_path / "check.html").read_text()
     assert len(read_tree(tmp_path / "events.root")) > 500
 
 
@@ -99,7 +96,7 @@ def test_events_from_other_settings_are_refused(analysed):
 
 
 def test_the_limit_on_analysed_events(analysed, monkeypatch):
-    monkeypatch.setattr("nimrod_ml.pipeline.measuring.MAX_ANALYSED_EVENTS", 2000)
+    monkeypatch.setattr("nimrod_ml.analysis.measurement.MAX_ANALYSED_EVENTS", 2000)
     with pytest.raises(InputError, match="over the limit"):
         nimrod_ml.analyse(*analysed[:2])
 
@@ -123,7 +120,7 @@ def test_saved_networks_give_the_same_answers_on_the_same_events(analysed, tmp_p
 
 def test_systematics_cover_every_source(analysed, tmp_path, monkeypatch):
     config, out, before = analysed
-    monkeypatch.setattr("nimrod_ml.pipeline.systematics.plot", lambda folder: None)
+    monkeypatch.setattr("nimrod_ml.api.systematics.plot", lambda folder: None)
     shutil.copy(out / "results.json", tmp_path)
     nimrod_ml.systematics(config, tmp_path)
     after = nimrod_ml.load_results(tmp_path).uncertainties
@@ -162,7 +159,7 @@ def test_with_no_measured_masses_there_is_no_temperature(tmp_path, simulated):
     )
     results = nimrod_ml.run(config | {"autoencoder": {"compare_layers": []}}, tmp_path)
     assert list(results.confusion) == ["ex_per_a"]
-    assert any("no caloric curve" in line for line in conclusions(results))
+    assert any("no caloric curve" in line for line in results.conclusions)
 
 
 def test_a_planted_change_comes_through_calorimetry(tmp_path):
@@ -212,20 +209,21 @@ def test_geant4_with_true_excitation(tmp_path, no_figures):
 @needs_shared
 @pytest.mark.parametrize("neutrons", ["balance", "measured"])
 def test_calorimetry_invents_no_transition(tmp_path, neutrons):
-    assert surveyed(lone_source(MG27, neutrons=neutrons), tmp_path).transition.verdict == "gradual"
+    events = nimrod_ml.reconstruct(None, lone_source(MG27, neutrons=neutrons))
+    assert nimrod_ml.find_transition(events).verdict == "gradual"
 
 
 @needs_shared
 def test_gemini_has_no_transition(tmp_path, no_figures):
     results = nimrod_ml.run(gemini(excitation="ex_per_a"), tmp_path)
     assert (results.transition.verdict, results.heat_capacity.reported) == ("gradual", False)
-    assert "is following the sample" in " ".join(conclusions(results))
+    assert "is following the sample" in " ".join(results.conclusions)
     variance = results.signals.curves["zmax_variance"]
     np.testing.assert_allclose(
         np.interp([5.5, 7.5, 9.5], variance.x, variance.y), [0.40, 0.70, 0.82], atol=0.006
     )
     assert [m.also_without_transition for m in markers(results)] == [
-        np.isfinite(m.ex_per_a.value) for m in markers(results)
+        np.isfinite(m.place.value) for m in markers(results)
     ]
 
 
@@ -238,9 +236,9 @@ def test_geminis_minimum_follows_its_population(tmp_path, centre, reference):
     config["reactions"][0]["files"] = [
         str(write_tree(tmp_path / "in.root", {n: events[n] for n in events.fields}))
     ]
-    survey = surveyed(config, tmp_path)
-    headline = Headline(survey, survey.caloric(survey.config.caloric), 40, survey.replicates)
-    assert (survey.transition.verdict, headline.heat_capacity.reported) == ("gradual", False)
+    table = nimrod_ml.reconstruct(None, config)
+    headline = Headline.of(Measurement(table, table.reduction.config))
+    assert (headline.transition.verdict, headline.heat_capacity.reported) == ("gradual", False)
     assert headline.estimates()["minimum_ex_per_a"].value == pytest.approx(reference, abs=0.35)
 
 

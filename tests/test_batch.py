@@ -35,11 +35,11 @@ from support import (
 import nimrod_ml
 from nimrod_ml.batch import stages
 from nimrod_ml.batch.status import status
+from nimrod_ml.engine import access
+from nimrod_ml.engine.event_file import read_reduction
+from nimrod_ml.engine.plan import Workspace
+from nimrod_ml.engine.tasks import Worker
 from nimrod_ml.errors import NimrodError
-from nimrod_ml.pipeline import access
-from nimrod_ml.pipeline.event_file import read_reduction
-from nimrod_ml.pipeline.plan import Workspace
-from nimrod_ml.pipeline.tasks import Worker
 
 AWKWARD_NAME = 'it\'s a "$HOME" $(touch pwned) `x` 100%'
 CONFIG = """

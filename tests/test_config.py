@@ -3,8 +3,10 @@ import pytest
 from support import BEAM, BRANCHES, PROJECT, config_of
 
 from nimrod_ml import load_config
+from nimrod_ml.core.expressions import Expression
 from nimrod_ml.errors import ConfigError
-from nimrod_ml.trees.expressions import Expression
+from nimrod_ml.io.chunk import Chunk
+from nimrod_ml.io.columns import Column
 
 SAMPLE_CONFIG = PROJECT / "ntuples" / "sample.toml"
 
@@ -14,7 +16,9 @@ SAMPLE_CONFIG = PROJECT / "ntuples" / "sample.toml"
     [
         ("source.chrage=12", "unknown key 'chrage'. Did you mean 'charge'"),
         ("sorce.charge=12", "Did you mean 'source'"),
-        ("source.charge=119", "less than or equal to 118"),
+        ("source.charge=119", "from 3 to 118"),
+        ("source.charge=[18,12]", "rising pair"),
+        ("analysis.split_edges=[1,2,3]", "needs split_by"),
         ("source.method=best", "three-source"),
         ("reactions.0.projectile=40Xx", "not a known nuclide"),
         ("reactions.0.beam_energy=1880", "per nucleon"),
@@ -73,12 +77,10 @@ def test_a_reaction_overrides_key_by_key():
     ],
 )
 def test_expressions(text, expected):
-    values = {
-        "Z": np.int8([1, 2, 16]),
-        "hit.id": np.array([1, 4, 0]),
-        "p[][0]": np.array([-3.0, 1, 2]),
-    }
-    assert Expression(text).evaluate(values).astype(int).tolist() == expected
+    columns = {"Z": np.int8([1, 2, 16]), "hit.id": [1, 4, 0], "p[][0]": [-3.0, 1, 2]}
+    columns = {name: Column(np.array(values), np.array([0, 3])) for name, values in columns.items()}
+    chunk = Chunk("a test", 0, columns, "Z", None)
+    assert Expression(text).per_particle(chunk).astype(int).tolist() == expected
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,8 @@
-from fractions import Fraction
-
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.stats import kstest
 
 from nimrod_ml.core.draws import Purpose, keys, uniform
-from nimrod_ml.core.exact import exact_sum
 from nimrod_ml.core.files import replacing, write_file
 from nimrod_ml.core.kinematics import Beam, boost
 from nimrod_ml.core.nuclides import NEUTRON_MASS, Nuclide, masses, parse_nuclide
@@ -46,13 +41,6 @@ def test_a_boost_to_a_particles_own_frame_stops_it():
     momentum, mass = np.array([[100.0], [-50.0], [700.0]]), np.array([1875.6])
     own, kinetic = boost(momentum, mass, momentum / np.hypot(np.linalg.norm(momentum), mass))
     np.testing.assert_allclose([*own.ravel(), *kinetic], 0, atol=1e-9)
-
-
-@settings(derandomize=True, deadline=None, database=None)
-@given(st.lists(st.floats(-(2.0**100), 2.0**100, width=32), max_size=40), st.integers(0, 40))
-def test_exact_sums_do_not_depend_on_the_split(values, cut):
-    array = np.array(values)
-    assert exact_sum(array[:cut]) + exact_sum(array[cut:]) == sum(map(Fraction, values))
 
 
 def test_draws_are_uniform_and_streams_independent():

@@ -16,7 +16,7 @@ import nimrod_ml
 from nimrod_ml.errors import InputError
 from nimrod_ml.publish.catalogue import BUILDERS, charts_of
 from nimrod_ml.publish.drawing import render
-from nimrod_ml.results.analysis import save_results
+from nimrod_ml.results.storage import save_results
 
 
 def rows_of(path):

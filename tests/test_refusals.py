@@ -22,7 +22,7 @@ from support import (
 import nimrod_ml
 from nimrod_ml.core.limits import MAX_FILES, MAX_MULTIPLICITY
 from nimrod_ml.errors import NimrodError
-from nimrod_ml.trees.ttree import TTreeReader
+from nimrod_ml.io.ttree import TTreeReader
 
 
 def refused(config, out, message, **options):
@@ -133,7 +133,7 @@ def test_lists_of_files(tmp_path):
 
 def test_nothing_selected_shows_the_cut_flow(tmp_path):
     refused(
-        config_of(SAMPLE, source={"charge": 40}),
+        config_of(SAMPLE, source={"charge": 31}),
         tmp_path,
         r"5,000  read\n +5,000  dropped: source of another",
     )
@@ -190,7 +190,7 @@ def test_passing_io_errors_are_retried(tmp_path, simulated, monkeypatch, failure
         return read(self, name, start, stop)
 
     monkeypatch.setattr(TTreeReader, "column", flaky)
-    monkeypatch.setattr("nimrod_ml.pipeline.access.FIRST_WAIT", 0)
+    monkeypatch.setattr("nimrod_ml.engine.access.FIRST_WAIT", 0)
     if failures == 2:
         assert_identical(reduced(config_of(simulated), tmp_path / "out"), expected)
     else:

@@ -25,12 +25,12 @@ from support import (
 )
 
 import nimrod_ml
+from nimrod_ml.analysis.measurement import Measurement
+from nimrod_ml.engine.event_file import open_events
 from nimrod_ml.errors import InputError
-from nimrod_ml.pipeline.event_file import open_events
-from nimrod_ml.pipeline.measuring import Survey
+from nimrod_ml.io.inputs import Location
+from nimrod_ml.io.opening import open_input
 from nimrod_ml.publish.root_objects import write_root_results
-from nimrod_ml.trees.inputs import Location
-from nimrod_ml.trees.opening import open_input
 
 EVENTS = 600
 COLUMNS = {f"p{axis}": f"p[][{i}]" for i, axis in enumerate("xyz")}
@@ -133,11 +133,9 @@ def test_root_agrees_with_our_weighted_profiles(analysed, simulated, tmp_path):
         config_of(simulated, branches=BRANCHES | {"weight": "ex_true"}), tmp_path
     )
     with open_events(tmp_path) as events:
-        survey = Survey(events, reduction, reduction.config)
-    friend = {"t_ap": 2 * survey.sample.control}
-    write_root_results(
-        tmp_path / "results.root", results, survey.thermometers, survey.sample, friend
-    )
+        measurement = Measurement(events, reduction.config)
+        friend = {"t_ap": 2 * measurement.partitions.control}
+        write_root_results(tmp_path / "results.root", results, measurement, friend)
     (tmp_path / "check.C").write_text(CHECK % (PROJECT / "macros" / "draw_results.C"))
     done = subprocess.run(
         ["root", "-l", "-b", "-q", "check.C"],

@@ -5,8 +5,9 @@ import pytest
 from scipy.sparse import csr_array
 
 from nimrod_ml.core.resampling import GROUPS, replicate_weights
-from nimrod_ml.signals import observables
-from nimrod_ml.signals.curves import measure_signals, power_law_exponent
+from nimrod_ml.observables import partitions as observables
+from nimrod_ml.observables.signal_curves import measure_signals
+from nimrod_ml.observables.signals import Partitions, power_law_exponent
 
 
 def zm(*partitions, charge=12):
@@ -14,6 +15,7 @@ def zm(*partitions, charge=12):
 
 
 def signals_of(rows, weights_by_bin):
+    rows = Partitions(rows, range(rows.sum(axis=1).min(), rows.shape[1] + 1))
     table = csr_array(np.tile(np.array(weights_by_bin, float), (GROUPS, 1)))
     return measure_signals(
         rows, table, np.arange(len(weights_by_bin)) + 0.5, replicate_weights(20, 0)
@@ -63,3 +65,14 @@ def test_zipfs_law_and_fishers():
         [2.3]
     )
     assert np.isnan(power_law_exponent(np.arange(1, 5), np.array([4.0, 2, 0, 0])))
+
+
+def test_with_a_range_each_source_is_scaled_by_its_own_charge():
+    rows = zm([6, 4, 1, 1], [9, 6, 2, 1], [6, 5, 5, 2], charge=18)
+    signals = signals_of(rows, [[1, 1, 0], [0, 0, 1]])
+    np.testing.assert_allclose(signals.curves["zmax"].y, [1 / 2, 1 / 3])
+    np.testing.assert_allclose(signals.curves["zmax_variance"].y, 0, atol=1e-12)
+    np.testing.assert_allclose(signals.curves["multiplicity"].y, [(4 / 12 + 4 / 18) / 2, 4 / 18])
+    np.testing.assert_allclose(signals.curves["bimodality"].y, [2 / 3, -1 / 3])
+    assert "Z_\\mathrm{s}" in signals.labels["zmax"]
+    np.testing.assert_allclose(observables.scaled_by_charge(rows).sum(axis=1), 18)

@@ -22,10 +22,10 @@ from nimrod_ml.config.reduction import Detector, Emitter, Simulation
 from nimrod_ml.core.draws import Purpose, keys
 from nimrod_ml.core.kinematics import Beam
 from nimrod_ml.core.nuclides import NEUTRON_MASS, Nuclide, masses
+from nimrod_ml.detector.filter import detect
 from nimrod_ml.errors import FitError
-from nimrod_ml.simulation.detector import detect
 from nimrod_ml.simulation.generator import assemble, emit
-from nimrod_ml.source.calorimetry import excitation_per_nucleon, q_value
+from nimrod_ml.source.calorimetry import q_value
 from nimrod_ml.source.moving import SOURCES, MovingSource, invariant_yield
 
 THREE_SOURCE = {"method": "three-source"}
@@ -57,7 +57,9 @@ def planted_events(detector, central_angles=False, events=60_000):
     rng, beam = np.random.default_rng(5), Beam(Nuclide(18, 40), Nuclide(13, 27), 47.0)
     made = assemble([emit(rng, e, i != 1, beam, events, i) for i, e in enumerate(PLANTED)], events)
     seen = (
-        detect(made, detector, keys(1, Purpose.DETECTION, np.arange(events))) if detector else made
+        detect(made, detector, keys(1, Purpose.DETECTION, np.arange(events)))[0]
+        if detector
+        else made
     )
     columns = dict(zip(BRANCHES, seen.columns, strict=False))
     if central_angles:
@@ -178,12 +180,7 @@ def test_no_fusion_residue_poses_as_gas(tmp_path, file, target):
 
 def test_kalivedas_example():
     weight = sum(Nuclide(*nuclide).mass for nuclide in ((2, 4), (1, 3), (7, 16)))
-    terms = dict.fromkeys(("e_neutrons", "e_unseen", "e_extra"), 0) | {
-        "e_kinetic": 50.0,
-        "a_source": 1,
-    }
-    terms["q_value"] = q_value(10, np.array(23), np.array(weight), np.array(0))
-    assert excitation_per_nucleon(terms) == pytest.approx(78.212, abs=0.002)
+    assert 50 - q_value(10, 23, weight, 0) == pytest.approx(78.212, abs=0.002)
 
 
 def test_neutrons_by_balance_in_a_worked_case(tmp_path):

@@ -6,9 +6,9 @@ from nimrod_ml.core.draws import Purpose, keys
 from nimrod_ml.core.nuclides import masses
 from nimrod_ml.core.particles import Particles
 from nimrod_ml.core.resampling import GROUPS, replicate_weights
-from nimrod_ml.thermometry.caloric import caloric_curve
-from nimrod_ml.thermometry.heat_capacity import heat_capacity
-from nimrod_ml.thermometry.thermometers import PROBES, QUADRUPOLE_PROBES, Thermometers
+from nimrod_ml.observables.caloric import caloric_curve
+from nimrod_ml.observables.heat_capacity import heat_capacity
+from nimrod_ml.observables.thermometers import PROBES, QUADRUPOLE_PROBES, Thermometers
 
 REPLICATES = replicate_weights(100, 0)
 

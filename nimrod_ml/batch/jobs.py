@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from nimrod_ml.core.files import write_file
-from nimrod_ml.pipeline.plan import Plan, Workspace
+from nimrod_ml.engine.plan import Plan, Workspace
 
 _MEMORY_MB = 2000
 _ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
@@ -119,7 +119,7 @@ def _transfers(step: _Step, plan: Plan, workspace: Workspace) -> dict[str, str]:
 
 
 def _condor(step: _Step, plan: Plan, workspace: Workspace, shipped: bool) -> str:
-    tag = f"logs/{step.name}" + "-$(index)" * bool(step.tasks)
+    tag = f"logs/{step.name}-$(index)" if step.tasks else f"logs/{step.name}"
     settings = {
         "executable": "nimrod-ml.sh",
         "arguments": step.arguments or f"batch task .. {step.name} $(index)",

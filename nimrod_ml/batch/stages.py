@@ -7,15 +7,15 @@ from threadpoolctl import threadpool_limits
 
 from nimrod_ml.batch.jobs import write_jobs
 from nimrod_ml.config.loading import ConfigLike, load_config
+from nimrod_ml.engine.access import Access, side_by_side
+from nimrod_ml.engine.first_pass import store_calibrations
+from nimrod_ml.engine.merging import merge_events
+from nimrod_ml.engine.plan import Plan, Stage, Workspace
+from nimrod_ml.engine.planner import make_plan
+from nimrod_ml.engine.scheduling import is_complete
+from nimrod_ml.engine.tasks import Worker
 from nimrod_ml.errors import ConfigError, InputError
-from nimrod_ml.pipeline.access import Access
-from nimrod_ml.pipeline.merging import merge_events
-from nimrod_ml.pipeline.plan import Plan, Stage, Workspace
-from nimrod_ml.pipeline.planning import make_plan, side_by_side
-from nimrod_ml.pipeline.reducing import is_complete
-from nimrod_ml.pipeline.source_fits import fit_spectra
-from nimrod_ml.pipeline.tasks import Worker
-from nimrod_ml.results.reduction import Reduction
+from nimrod_ml.source.record import Reduction
 
 TASK_BYTES = 2 * 2**30  # enough work to be worth a slot
 
@@ -77,7 +77,7 @@ def _finished(out: str | os.PathLike[str], stage: Stage) -> tuple[Plan, Workspac
 def fit(out: str | os.PathLike[str]) -> None:
     """Merge the first pass and fit the sources."""
     with threadpool_limits(1):
-        fit_spectra(*_finished(out, "spectra"))
+        store_calibrations(*_finished(out, "spectra"))
 
 
 def merge(out: str | os.PathLike[str]) -> Reduction:

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from nimrod_ml.pipeline.plan import Stage, Workspace
+from nimrod_ml.engine.plan import Stage, Workspace
 
 
 @dataclass(frozen=True)

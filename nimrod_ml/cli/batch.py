@@ -85,10 +85,10 @@ def merge(folder: Path, fits: bool) -> Any:
 @batch.command(hidden=True)
 @options.folder
 def analyse(folder: Path) -> Any:
-    """The last job: analyse with the plan's config."""
-    from nimrod_ml.pipeline.plan import Workspace
+    """The last job: check and analyse, with the plan's config."""
+    from nimrod_ml.api.folders import finish_campaign
 
-    return show_results(nimrod_ml.analyse(Workspace(folder).load().config, folder), folder)
+    return show_results(finish_campaign(folder), folder)
 
 
 @batch.command(hidden=True)
@@ -96,7 +96,7 @@ def analyse(folder: Path) -> Any:
 def jobs(folder: Path) -> None:
     """For submit.sh: rewrite the job files to hold only what is left."""
     from nimrod_ml.batch.jobs import write_jobs
-    from nimrod_ml.pipeline.plan import Workspace
+    from nimrod_ml.engine.plan import Workspace
 
     workspace = Workspace(folder)
     write_jobs(workspace.load(), workspace)

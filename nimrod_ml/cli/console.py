@@ -45,7 +45,7 @@ class _Lines(logging.Handler):
         _, done, steps = getattr(record, "progress", ("", 0, 0))
         if not done or time.monotonic() - self._last > 30:
             self._last = time.monotonic()
-            count = f": {done} of {steps}" * bool(done)
+            count = f": {done} of {steps}" if done else ""
             sys.stderr.write(f"{time.strftime('%H:%M:%S')} {record.getMessage()}{count}\n")
 
 
@@ -76,10 +76,15 @@ def showing_progress() -> Iterator[None]:
 
 
 def show(
-    rows: Iterable[Iterable[str]], paragraphs: Iterable[str] = (), header: Iterable[str] = ()
+    rows: Iterable[Iterable[str]],
+    paragraphs: Iterable[str] = (),
+    header: Iterable[str] = (),
+    warnings: Iterable[str] = (),
 ) -> None:
-    """Print a table, and then some paragraphs."""
+    """Print any warnings, a table, and then some paragraphs."""
     console, titles = _console(sys.stdout), list(header)
+    for warning in warnings:
+        console.print(f"Warning: {warning}\n", style="bold", soft_wrap=not console.is_terminal)
     table = Table(*titles, show_header=bool(titles))
     for row in rows:
         table.add_row(*row)

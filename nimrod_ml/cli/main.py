@@ -12,8 +12,10 @@ import click
 import nimrod_ml
 from nimrod_ml.cli import options
 from nimrod_ml.cli.batch import batch
-from nimrod_ml.cli.showing import show_reduction, show_results
+from nimrod_ml.cli.showing import show_check, show_reduction, show_results
 from nimrod_ml.errors import NimrodError
+
+_READING_TREES = ("demo", "run", "reduce", "check", "analyse", "systematics", "batch")
 
 
 class _Commands(click.Group):
@@ -31,14 +33,19 @@ class _Commands(click.Group):
             if callable(shown):  # once the progress bars are finished
                 shown()
         except (NimrodError, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
+            click.echo("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]), err=True)
             ctx.exit(2)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(nimrod_ml.__version__, prog_name="nimrod-ml")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Study the nuclear liquid-gas transition, from fragment trees to journal figures."""
+    if context.invoked_subcommand in _READING_TREES:
+        from nimrod_ml.io.compression import use_fast_decompression
+
+        use_fast_decompression()
 
 
 main.add_command(batch)
@@ -55,7 +62,7 @@ def demo(out: Path, threads: int | None) -> Any:
 @main.command()
 @options.reading_trees
 def run(config: Path, out: Path, overrides: tuple[str, ...], **how: Any) -> Any:
-    """The whole analysis: reduce, then analyse."""
+    """The whole analysis: reduce, check, then analyse."""
     return show_results(nimrod_ml.run(nimrod_ml.load_config(config, overrides), out, **how), out)
 
 
@@ -66,6 +73,13 @@ def reduce(config: Path, out: Path, overrides: tuple[str, ...], **how: Any) -> A
     return show_reduction(
         nimrod_ml.reduce(nimrod_ml.load_config(config, overrides), out, **how), out
     )
+
+
+@main.command()
+@options.reading_trees
+def check(config: Path, out: Path, overrides: tuple[str, ...], **how: Any) -> Any:
+    """Reduce, then draw DIR/check.html: is the selection sound?"""
+    return show_check(nimrod_ml.check(nimrod_ml.load_config(config, overrides), out, **how), out)
 
 
 @main.command()
@@ -109,10 +123,9 @@ def plot(folder: Path, **look: Any) -> Any:
 def compare(folders: tuple[Path, ...], out: Path, **how: Any) -> Any:
     """Overlay several analyses."""
     from nimrod_ml.cli.console import show
-    from nimrod_ml.results.summary import headline
 
     runs = nimrod_ml.compare(folders, out, **how)
-    tables = [dict(headline(results)) for results in runs.values()]
+    tables = [results.summary for results in runs.values()]
     names = dict.fromkeys(name for table in tables for name in table)
     rows = [(name, *(table.get(name, "") for table in tables)) for name in names]
     return lambda: show(rows, [f"Figures: {out}"], ("", *runs))
@@ -150,8 +163,8 @@ def init(location: str) -> None:
 @options.threads
 def simulate(events: int, out: Path, config: Path | None, seed: int | None, **how: Any) -> Any:
     """Write simulated events, and print the config that analyses them."""
+    from nimrod_ml.api.simulating import config_for
     from nimrod_ml.config.loading import read_toml
-    from nimrod_ml.pipeline.simulating import config_for
 
     table = (read_toml(config) if config else {}) | ({} if seed is None else {"seed": seed})
     settings = nimrod_ml.simulate(out, events, table, **how)

@@ -5,17 +5,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from nimrod_ml.results.analysis import Results
-    from nimrod_ml.results.reduction import Reduction
+    from nimrod_ml.results.check import Check
+    from nimrod_ml.results.record import Results
+    from nimrod_ml.source.record import Reduction
 
 
 def show_results(results: "Results", out: Path) -> Callable[[], None]:
     from nimrod_ml.cli.console import show
-    from nimrod_ml.results.summary import conclusions, headline
 
-    return lambda: show(
-        headline(results), [*conclusions(results), f"Report: {out / 'report.html'}"]
-    )
+    paragraphs = [*results.conclusions, f"Report: {out / 'report.html'}"]
+    return lambda: show(results.summary.items(), paragraphs, warnings=results.warnings)
+
+
+def show_check(check: "Check", out: Path) -> Callable[[], None]:
+    from nimrod_ml.cli.console import show
+
+    rows = [(name, f"{count:,}") for name, count in check.events.rows()] if check.events else []
+    return lambda: show(rows, [f"Check: {out / 'check.html'}"], warnings=check.warnings)
 
 
 def show_reduction(reduction: "Reduction", out: Path) -> Callable[[], None]:

@@ -1,8 +1,8 @@
 """Settings of the stages after the reduction."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from nimrod_ml.config.base import Section
 from nimrod_ml.config.reading import Names
@@ -10,11 +10,37 @@ from nimrod_ml.config.reading import Names
 Width = Annotated[int, Field(ge=1, le=1024)]
 
 
+SectionName = Literal["caloric", "signals", "transition", "confusion", "latent"]
+MAX_PARTS = 7  # as many as a figure has distinct colours and markers
+
+
+class Analysis(Section):
+    """What is worked out, against which variable, and for which parts of the sample."""
+
+    sections: tuple[SectionName, ...] = Field(get_args(SectionName), min_length=1)
+    """Only `confusion` and `latent` need TensorFlow."""
+    sort_by: str = "ex_per_a"
+    """The column of `events.root` that events are sorted by, such as `z_bound` or `e_t12`."""
+    split_by: str | None = None
+    """A column, such as `reaction`, `z_source` or `n_over_z`. Each of its classes is also
+    analysed alone, without the networks, and the classes are overlaid."""
+    split_edges: tuple[float, ...] = Field((), max_length=MAX_PARTS + 1)
+    """Edges of those classes; each includes its lower edge, and the last its upper one too. By
+    default each value is a class, or else the sample is cut in thirds."""
+
+    @model_validator(mode="after")
+    def _edges_rise(self) -> Self:
+        edges = self.split_edges
+        if edges and (not self.split_by or len(edges) < 3 or list(edges) != sorted(set(edges))):
+            raise ValueError("split_edges needs split_by, and three or more rising values")
+        return self
+
+
 class Caloric(Section):
     """The caloric curve and the event temperatures."""
 
     bin_width: float | None = Field(None, ge=0.05)
-    """MeV per nucleon. By default 1, halved until the sample spans eight bins."""
+    """In the unit of `analysis.sort_by`. By default 1, halved until the sample spans eight bins."""
     order: int | None = Field(None, ge=1, le=6)
     """Of the polynomial. By default the data choose it."""
     smearing: Literal["error", "spread"] = "error"

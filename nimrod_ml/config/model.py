@@ -4,13 +4,14 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from nimrod_ml.config.analysis import Autoencoder, Caloric, Confusion, Figures
+from nimrod_ml.config.analysis import Analysis, Autoencoder, Caloric, Confusion, Figures
 from nimrod_ml.config.base import Section
 from nimrod_ml.config.reading import KINEMATIC_FORMS, Branches, Reaction, Units
 from nimrod_ml.config.reduction import Detector, Source
 from nimrod_ml.core.files import without_secrets
 
 MAX_THREE_SOURCE_ENERGY = 200.0  # MeV/u; above it the sources no longer overlap in velocity
+MAX_CUTS = 100
 
 
 class Config(Section):
@@ -26,7 +27,9 @@ class Config(Section):
     units: Units = Units()
     reactions: tuple[Reaction, ...] = Field(min_length=1, max_length=100)
     source: Source = Source()
+    selection: dict[str, str] = Field({}, max_length=MAX_CUTS)
     detector: Detector | None = None
+    analysis: Analysis = Analysis()
     caloric: Caloric = Caloric()
     autoencoder: Autoencoder = Autoencoder()
     confusion: Confusion = Confusion()
@@ -51,6 +54,10 @@ class Config(Section):
             raise ValueError("branches.extra must be the same for every reaction")
         return self
 
+    @property
+    def simulated(self) -> bool:
+        return any(reaction.simulated for reaction in self.reactions)
+
     def shareable(self) -> Self:
         """This config without any credentials in its URLs."""
         reactions = tuple(
@@ -67,11 +74,13 @@ class Config(Section):
     def reduction_settings(self) -> dict[str, Any]:
         """What decides the selected events, apart from the seed and the files themselves."""
         paths = {"files": True, "friends": True, "simulated": True, "branches": {"geometry"}}
-        return self.model_dump(
+        settings = self.model_dump(
             mode="json",
             include={"reactions", "source", "detector"},
             exclude={"reactions": {"__all__": paths}},  # type: ignore[arg-type]
         )
+        settings["source"]["charge"] = self.source.charge_label
+        return settings | {"selection": list(self.selection.items())}  # their order matters
 
 
 def _check_forms(reaction: Reaction) -> None:
@@ -84,7 +93,7 @@ def _check_forms(reaction: Reaction) -> None:
 
 def _check_method(reaction: Reaction, source: Source) -> None:
     beam = reaction.beam
-    if beam is None and source.method in ("three-source", "rapidity"):
+    if beam is None and source.method not in ("all", "tag"):
         raise ValueError(f"method '{source.method}' needs target and beam_energy")
     if beam is None and reaction.units.frame != "lab":
         raise ValueError(f"frame '{reaction.units.frame}' needs target and beam_energy")

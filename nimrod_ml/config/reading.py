@@ -84,6 +84,8 @@ class Branches(Section):
     """Event weight."""
     parent: str | None = None
     """Events that share it stay together in splits and resampling."""
+    run: str | None = None
+    """The run number, by which `check` compares means. Left out, each file is a run."""
     extra_energy: str | None = None
     """Energy in MeV added to each event's excitation energy."""
     excitation: str | None = None

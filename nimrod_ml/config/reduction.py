@@ -1,28 +1,33 @@
 """Settings of the source reconstruction, the detector and the simulator."""
 
 from itertools import pairwise
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from nimrod_ml.config.base import Section
 from nimrod_ml.config.reading import NuclideName
 from nimrod_ml.core.limits import MAX_CHARGE
 
+Charge = Annotated[int, Field(ge=3, le=MAX_CHARGE)]
+
 
 class Source(Section):
     """How the quasi-projectile is rebuilt and its excitation energy measured."""
 
-    method: Literal["three-source", "rapidity", "all", "tag"] = "three-source"
-    """The paper's fits; one rapidity cut for all; every particle; or `branches.source_tag`."""
-    charge: int = Field(12, ge=3, le=MAX_CHARGE)
-    """Events whose source has this charge are analysed."""
+    method: Literal["three-source", "rapidity", "central", "all", "tag"] = "three-source"
+    """The quasi-projectile among three sources; one rapidity cut for all; one source at the centre
+    of mass; every particle; or `branches.source_tag`."""
+    recipe: Literal["paper"] = "paper"
+    """The random draw and Eq. 1 exactly as published."""
+    charge: Charge | tuple[Charge, Charge] = 12
+    """Events whose source has this charge are analysed. A range, `[12, 18]`, includes its ends."""
     neutrons: Literal["balance", "measured"] = "balance"
     """From the projectile's N/Z, or from the Z = 0 entries."""
     rapidity_cut: float = Field(0.65, gt=0.35, lt=1)
     """Fragments above this fraction of the beam rapidity join the source."""
     veto: bool = True
-    """Drop fusion-like events (methods `three-source` and `rapidity`)."""
+    """Drop events whose source is not of the wanted kind (not for the methods `all` and `tag`)."""
     unseen: bool = True
     """Add the light particles that the fit says were missed."""
     multiplicity_classes: tuple[int, ...] = Field((), max_length=7)
@@ -33,6 +38,31 @@ class Source(Section):
     """MeV taken from the protons' mean energy when there is no fit to give a temperature."""
     neutron_factor: float = Field(1.5, ge=0)
     """Each unmeasured neutron carries this many times the temperature."""
+
+    @property
+    def charges(self) -> range:
+        """Every wanted charge."""
+        low, high = (self.charge, self.charge) if isinstance(self.charge, int) else self.charge
+        return range(low, high + 1)
+
+    @property
+    def charge_label(self) -> str:
+        """Such as '12' or '12–18'."""
+        return "–".join(map(str, sorted({self.charges[0], self.charges[-1]})))
+
+    @field_validator("charge", mode="wrap")
+    @classmethod
+    def _one_or_a_range(cls, given: Any, validate: Any) -> Any:
+        """One message in place of pydantic's, which has a line for each form that was not met."""
+        try:
+            charge = validate(given)
+            if isinstance(charge, int) or charge[0] <= charge[1]:
+                return charge
+        except ValueError:
+            pass
+        raise ValueError(
+            f"must be a whole number from 3 to {MAX_CHARGE}, or a rising pair such as [12, 18]"
+        )
 
     @model_validator(mode="after")
     def _classes_rise(self) -> Self:

@@ -18,8 +18,11 @@ def compiled(function: Function) -> Function:
     try:
         return cast(Function, compile_cached(function))
     except RuntimeError:  # a read-only install and no HOME: cache once per node instead
-        numba.config.CACHE_DIR = _private_scratch()
-        return cast(Function, compile_cached(function))
+        original, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _private_scratch()
+        try:
+            return cast(Function, compile_cached(function))
+        finally:
+            numba.config.CACHE_DIR = original
 
 
 def inlined(function: Function) -> Function:

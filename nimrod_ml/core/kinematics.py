@@ -20,6 +20,11 @@ class Beam:
     energy: float
 
     @property
+    def composite(self) -> Nuclide:
+        """Projectile and target together."""
+        return Nuclide(self.projectile.z + self.target.z, self.projectile.a + self.target.a)
+
+    @property
     def kinetic_energy(self) -> float:
         return self.energy * self.projectile.a
 

@@ -30,6 +30,10 @@ class Nuclide(NamedTuple):
     def mass(self) -> float:
         return float(masses()[self])
 
+    def with_charge(self, z: int) -> "Nuclide":
+        """The nuclide of charge `z` that comes nearest to this one's N/Z."""
+        return Nuclide(z, int(z * self.a / self.z + 0.5))
+
 
 @cache
 def parse_nuclide(name: str) -> Nuclide:

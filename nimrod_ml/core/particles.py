@@ -1,16 +1,22 @@
 """The jagged list of particles that every stage works on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
+from nimrod_ml.core.compiled import compiled
 from nimrod_ml.core.kinematics import boost
 from nimrod_ml.core.nuclides import masses
 from nimrod_ml.core.records import Array
 
+# Bits of `Particles.flags`.
 MASS_MEASURED = 1
-TAGGED = 2
+TAGGED = 2  # it passes `branches.source_tag`, or a simulation knows it to be the source's
+
+Columns: TypeAlias = tuple[Array, Array, Array, Array, Array, Array]  # Z, A, px, py, pz, flags
 
 
 def offsets_of(counts: Array) -> Array:
@@ -25,6 +31,19 @@ def position_in_event(offsets: Array) -> Array:
     return np.asarray(np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets)))
 
 
+@compiled
+def _particles_of(events: Array, offsets: Array) -> tuple[Array, Array]:
+    """The offsets of these events alone, and the positions of their particles."""
+    own = np.zeros(len(events) + 1, np.int64)
+    for k, event in enumerate(events):
+        own[k + 1] = own[k] + offsets[event + 1] - offsets[event]
+    index = np.empty(own[-1], np.int64)
+    for k, event in enumerate(events):
+        for i in range(own[k], own[k + 1]):
+            index[i] = offsets[event] + i - own[k]
+    return own, index
+
+
 @dataclass(frozen=True)
 class Particles:
     """Flat arrays, in which event i is ``offsets[i]:offsets[i + 1]``. Lab momenta in MeV/c."""
@@ -37,14 +56,23 @@ class Particles:
     pz: Array
     flags: Array
 
+    def __len__(self) -> int:
+        """The number of events."""
+        return len(self.offsets) - 1
+
     @property
-    def columns(self) -> tuple[Array, Array, Array, Array, Array, Array]:
+    def counts(self) -> Array:
+        """The number of particles in each event."""
+        return np.diff(self.offsets)
+
+    @property
+    def columns(self) -> Columns:
         return self.z, self.a, self.px, self.py, self.pz, self.flags
 
     @cached_property
     def event(self) -> Array:
         """The event that each particle belongs to."""
-        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+        return np.repeat(np.arange(len(self)), self.counts)
 
     @cached_property
     def mass(self) -> Array:
@@ -59,6 +87,14 @@ class Particles:
         return np.asarray(np.sqrt(self.momentum**2 + self.mass**2))
 
     @property
+    def kinetic_energy(self) -> Array:
+        return np.asarray(self.energy - self.mass)
+
+    @property
+    def phi(self) -> Array:
+        return np.asarray(np.arctan2(self.py, self.px))
+
+    @property
     def theta(self) -> Array:
         return np.asarray(np.arctan2(np.sqrt(self.px**2 + self.py**2), self.pz))
 
@@ -67,6 +103,22 @@ class Particles:
         index = np.flatnonzero(keep)
         offsets = np.searchsorted(index, self.offsets)
         return Particles(offsets, *(column[index] for column in self.columns))
+
+    def take(self, events: Array) -> "Particles":
+        """The events at these positions, with all their particles."""
+        offsets, index = _particles_of(events, self.offsets)
+        return Particles(offsets, *(column[index] for column in self.columns))
+
+    def total(self, values: Array) -> Array:
+        """The sum of a per-particle quantity in each event."""
+        return np.bincount(self.event, values, len(self))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Particles"]) -> "Particles":
+        """The events of all the parts, one part after another."""
+        columns = zip(*(part.columns for part in parts), strict=True)
+        offsets = offsets_of(np.concatenate([part.counts for part in parts]))
+        return cls(offsets, *map(np.concatenate, columns))
 
     def in_frame(self, velocity: Array) -> tuple[Array, Array]:
         """Momenta (3, n) and kinetic energies seen from each event's `velocity` (3, events)."""

@@ -46,6 +46,25 @@ class Curve:
     error: Numbers
 
 
+@dataclass(frozen=True)
+class LabelledCurve(Curve):
+    """A curve that stands alone, and so carries what its figure needs."""
+
+    x_label: str
+    y_label: str
+    simulated: bool
+
+
+@dataclass(frozen=True)
+class Density:
+    """A histogram in two variables."""
+
+    x_edges: Array
+    y_edges: Array
+    counts: Array
+    """[x bin, y bin]."""
+
+
 def ratio(numerator: Array | float, denominator: Array | float) -> Array:
     """Divide, giving NaN without a warning where the denominator is zero."""
     return np.asarray(numerator / np.where(denominator == 0, np.nan, denominator))

@@ -8,6 +8,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from unittest.mock import patch
 
 from nimrod_ml.core.threads import thread_count
 
@@ -16,10 +17,16 @@ def start_tensorflow(threads: int | None) -> None:
     """Import TensorFlow and TFP. Both read these settings only once, so call this first."""
     if "tensorflow_probability" in sys.modules:
         return
-    os.environ["TF_NUM_INTRAOP_THREADS"] = str(thread_count(threads))
-    os.environ["TF_NUM_INTEROP_THREADS"] = "1"
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with _native_messages_held_back(), warnings.catch_warnings(action="ignore"):
+    settings = {
+        "TF_NUM_INTRAOP_THREADS": str(thread_count(threads)),
+        "TF_NUM_INTEROP_THREADS": "1",
+        "TF_CPP_MIN_LOG_LEVEL": os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3"),
+    }
+    with (
+        patch.dict(os.environ, settings),  # afterwards the environment is again as it was
+        _native_messages_held_back(),
+        warnings.catch_warnings(action="ignore"),
+    ):
         tensorflow = importlib.import_module("tensorflow")
         tensorflow.get_logger().setLevel(logging.ERROR)
         importlib.import_module("tensorflow_probability").distributions.Normal(0.0, 1.0)

@@ -1,19 +1,20 @@
 """A figure as data. One description serves the drawing, the CSV, HEPData and the overlays."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from nimrod_ml.core.records import Array, Curve
+from nimrod_ml.core.records import Array, Curve, Density
+from nimrod_ml.observables.quantities import label_of
 
 Style: TypeAlias = Literal["points", "line", "band", "steps", "dots", "bubbles"]
 
 EX = r"$E_\mathrm{ex}/A$"
-T_AP = r"$T_\mathrm{ap}$"
-EX_LABEL, T_AP_LABEL = f"{EX} (MeV)", f"{T_AP} (MeV)"
+EX_LABEL, T_AP_LABEL = label_of("ex_per_a"), label_of("t_ap")
+SPECIES_LABELS = {"3He": r"$\mathrm{^3He}$", "4He": r"$\mathrm{^4He}$"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Series:
     """Of each bubble, as a share of the events."""
     run: str = ""
     """In an overlay, the run that it belongs to and takes its colour from."""
+    shade: float | None = None
+    """For one of many ordered series: its place, from 0 to 1, on a scale of colours."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Mark:
     axis: Literal["x", "y"] = "x"
     end: float | None = None
     run: str = ""
+    is_guide: bool = False
+    """Drawn faintly, for it is no result."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class Panel:
     log_y: bool = False
     rows: list[str] = field(default_factory=list)
     """Names for y = 0, 1, 2, ..., from the top, where y is a list rather than a quantity."""
+    density: Density | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,17 @@ class Chart:
     """Panels side by side, at two-column width."""
     wide: bool = False
     """A single panel that needs both columns."""
+    panel_height: float | None = None
+    """Inches; by default it follows the width."""
+
+
+def median_mark(median: float) -> Mark:
+    return Mark("Sample median", median, is_guide=True)
+
+
+def marks_at(label: str, values: Iterable[float]) -> list[Mark]:
+    """A line at each of the values that exists."""
+    return [Mark(label, value) for value in values if np.isfinite(value)]
 
 
 def from_curve(label: str, curve: Curve, style: Style = "points") -> Series:

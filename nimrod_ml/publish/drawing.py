@@ -1,9 +1,11 @@
 """Drawing charts with mplhep, at a journal's size."""
 
+import gc
 import io
 import math
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib as mpl
@@ -11,10 +13,12 @@ import mplhep
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from nimrod_ml.core.records import Density
 from nimrod_ml.publish.charts import Chart, Mark, Panel, Series, literal, plain
 
 ONE_COLUMN, TWO_COLUMNS = 3.375, 7.0  # inches, as in the Physical Review
@@ -24,7 +28,7 @@ _COLOURS = ("#0072B2", "#D55E00", "#000000", "#009E73", "#CC79A7", "#E69F00", "#
 _MARKERS = "os^Dv<>"
 _DASHES = ("-", (0, (5, 1.5)), (0, (4, 1, 1, 1)), (0, (1, 1)), (0, (2, 2)))
 _TICKS = {"major.size": 3.5, "major.width": 0.6, "major.pad": 2.5, "minor.visible": False}
-_STYLE = mplhep.style.ROOT | {
+HOUSE_STYLE = mplhep.style.ROOT | {
     # STIX comes with matplotlib as TrueType, which embeds cleanly.
     "font.family": ["STIXGeneral", "DejaVu Sans"], "mathtext.fontset": "stix",
     "mathtext.default": mpl.rcParamsDefault["mathtext.default"],
@@ -55,8 +59,25 @@ class _Legend:
         return _COLOURS[self.number("colour", label) % len(_COLOURS)]
 
 
+def _draw_shaded(ax: Axes, series: Series, colour: Any) -> Any:
+    if series.style == "line":
+        return ax.plot(series.x, series.y, color="black", lw=0.5, zorder=4)[0]
+    return ax.plot(series.x, series.y, "o", color=colour, ms=2, mew=0)[0]
+
+
+def _draw_density(ax: Axes, density: Density) -> None:
+    filled = density.counts[density.counts > 0]
+    scale = LogNorm(filled.min(initial=1), filled.max(initial=10))
+    counts = np.ma.masked_less_equal(density.counts.T, 0)
+    mesh = ax.pcolormesh(density.x_edges, density.y_edges, counts, norm=scale, rasterized=True)
+    ax.figure.colorbar(mesh, ax=ax, pad=0.02).minorticks_off()
+    ax.set_xlim(density.x_edges[0], density.x_edges[-1])
+
+
 def _draw_series(ax: Axes, series: Series, legend: _Legend) -> Any:
     x, y, error = series.x, series.y, series.error
+    if series.shade is not None:
+        return _draw_shaded(ax, series, mpl.colormaps["viridis"](0.9 * series.shade))
     colour = legend.colour(series.run or series.label)
     if series.style == "dots":
         return ax.plot(x, y, ".", ms=1.2, mew=0, color="0.55", zorder=1, rasterized=False)[0]
@@ -94,8 +115,7 @@ def _draw_series(ax: Axes, series: Series, legend: _Legend) -> Any:
 def _draw_mark(ax: Axes, mark: Mark, legend: _Legend) -> Any:
     if mark.end is not None:
         return ax.axvspan(mark.value, mark.end, color="0.9", lw=0, zorder=0)
-    is_median = mark.label == "Sample median"
-    colour, dash = ("0.35", (1, 1.5)) if is_median else ("#7A3B8F", (9, 2))
+    colour, dash = ("0.35", (1, 1.5)) if mark.is_guide else ("#B5179E", (9, 2))
     colour = legend.colour(mark.run) if mark.run else colour
     return (ax.axvline if mark.axis == "x" else ax.axhline)(
         mark.value, color=colour, ls=(0, dash), lw=0.8
@@ -112,6 +132,8 @@ def _draw_panel(ax: Axes, panel: Panel, legend: _Legend) -> None:
     ax.set(xlabel=panel.x_label, ylabel=panel.y_label)
     if panel.log_y:  # before the data, which may hold nothing positive
         ax.set_ylim(panel.y_limits)  # type: ignore[arg-type]
+    if panel.density:
+        _draw_density(ax, panel.density)
     for series in panel.series:
         legend.handles.setdefault(series.label, _draw_series(ax, series, legend))
     for mark in panel.marks:
@@ -133,24 +155,58 @@ def draw_on(chart: Chart, axes: Sequence[Axes], label: str, simulated: bool) -> 
     for ax, panel in zip(axes, chart.panels, strict=False):
         _draw_panel(ax, panel, legend)
     axes[0].legend(legend.handles.values(), legend.handles, fontsize="small")
-    mplhep.label.exp_text(literal(label), "Simulation" * simulated, loc=0, ax=axes[0])
+    mplhep.label.exp_text(literal(label), "Simulation" if simulated else "", loc=0, ax=axes[0])
+
+
+def house_style() -> AbstractContextManager[None]:
+    """Within ``with house_style():``, your own matplotlib figures look like ours."""
+    return mpl.rc_context(HOUSE_STYLE)
+
+
+class _NotebookFigure(Figure):
+    """Shows itself in a notebook, with no need for pyplot or a backend."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(stream := io.BytesIO(), format="png")
+        return stream.getvalue()
+
+    def draw(self, renderer: Any) -> None:
+        with house_style(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # a user's label shows as a box
+            super().draw(renderer)
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with house_style():
+            super().savefig(*arguments, **options)
+
+
+def _panel_height(chart: Chart, width: float, rows: int) -> float:
+    """In inches, for panels of this width."""
+    listed = max(len(panel.rows) for panel in chart.panels)
+    if listed and len(chart.panels) == 1:
+        return 0.7 + (0.13 if listed > 12 else 0.19) * listed
+    fitting_a_page = min(0.66 * width + 0.55, 3.2, 7.6 / rows)
+    return chart.panel_height or max(fitting_a_page, 0.6 + 0.13 * listed)
+
+
+def new_figure(chart: Chart, label: str, simulated: bool, width: str) -> Figure:
+    """The chart as a figure of its own, in the house style."""
+    with house_style():
+        return _figure(chart, label, simulated, width)
 
 
 def _figure(chart: Chart, label: str, simulated: bool, width: str) -> Figure:
     count = len(chart.panels)
     narrow = width == "one-column" or (width == "auto" and count == 1 and not chart.wide)
-    inches = ONE_COLUMN if narrow else TWO_COLUMNS
-    columns = (1 + (count > 4)) if narrow else min(chart.columns, count)
+    inches, columns = TWO_COLUMNS, min(chart.columns, count)
+    if narrow:
+        inches, columns = ONE_COLUMN, 2 if count > 4 else 1
     rows = math.ceil(count / columns)
-    listed = max(len(panel.rows) for panel in chart.panels)
-    height = min(0.66 * inches / columns + 0.55, 3.2, 7.6 / rows)
-    height = (
-        max(height, 0.6 + 0.13 * listed)
-        if count > 1 or not listed
-        else 0.7 + (0.13 if listed > 12 else 0.19) * listed
-    )
+    height = _panel_height(chart, inches / columns, rows)
 
-    figure = Figure(dpi=_DPI, layout=ConstrainedLayoutEngine(w_pad=0.05, h_pad=0.04, wspace=0.03))
+    figure = _NotebookFigure(
+        dpi=_DPI, layout=ConstrainedLayoutEngine(w_pad=0.05, h_pad=0.04, wspace=0.03)
+    )
     FigureCanvasAgg(figure)
     legend = _Legend()
     for index, panel in enumerate(chart.panels, 1):
@@ -164,17 +220,18 @@ def _figure(chart: Chart, label: str, simulated: bool, width: str) -> Figure:
         if sum(column.max() for column in np.array_split(entries, n)) < inches
     ]
     across = max(fitting, default=1)
-    figure.legend(
-        legend.handles.values(),
-        legend.handles,
-        loc="outside lower center",
-        ncols=across,
-        borderaxespad=0.1,
-        borderpad=0.1,
-        labelspacing=0.25,
-        columnspacing=1.2,
-    )
-    heading = "  ".join(filter(None, (literal(label), "Simulation" * simulated)))
+    if legend.handles:
+        figure.legend(
+            legend.handles.values(),
+            legend.handles,
+            loc="outside lower center",
+            ncols=across,
+            borderaxespad=0.1,
+            borderpad=0.1,
+            labelspacing=0.25,
+            columnspacing=1.2,
+        )
+    heading = "  ".join(filter(None, (literal(label), "Simulation" if simulated else "")))
     if heading:
         figure.suptitle(heading, x=0.05 / inches, ha="left", fontsize=9, fontweight="bold")
     extra = 0.15 * math.ceil(len(legend.handles) / across) + 0.2 * bool(heading)
@@ -182,14 +239,19 @@ def _figure(chart: Chart, label: str, simulated: bool, width: str) -> Figure:
     return figure
 
 
-def render(chart: Chart, label: str, simulated: bool, width: str) -> dict[str, bytes]:
-    """The figure as PDF and PNG."""
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a user's label; it shows as a box
+def render(
+    chart: Chart, label: str, simulated: bool, width: str, kinds: Sequence[str] = ("png", "pdf")
+) -> dict[str, bytes]:
+    """The figure as PNG and PDF, with nothing in them that changes from one run to the next."""
+    metadata = {"png": {"Software": None}, "pdf": {"CreationDate": None}}
+    with house_style(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure, files = _figure(chart, label, simulated, width), {}
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine("none")  # or each format would work the layout out again
-        for kind, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
-            figure.savefig(stream := io.BytesIO(), format=kind, dpi=_DPI, metadata=metadata)
+        for kind in kinds:
+            figure.savefig(stream := io.BytesIO(), format=kind, dpi=_DPI, metadata=metadata[kind])
             files[kind] = stream.getvalue()
+    del figure
+    gc.collect(1)  # a figure is a cycle that holds its whole canvas
     return files

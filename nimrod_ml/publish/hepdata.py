@@ -1,27 +1,27 @@
 """A HEPData submission, with a table for each curve of the main figures."""
 
 import html
+import json
 import os
+import tarfile
 import tempfile
-from contextlib import chdir
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from nimrod_ml.core.files import write_file
-from nimrod_ml.errors import import_extra
+from nimrod_ml.core.files import replacing
+from nimrod_ml.errors import NimrodError, import_extra
 from nimrod_ml.publish.catalogue import charts_of
 from nimrod_ml.publish.charts import literal, plain
-from nimrod_ml.results.analysis import load_results
-from nimrod_ml.results.summary import conclusions
+from nimrod_ml.results.storage import load_results
 
 
 def hepdata(out: str | os.PathLike[str]) -> Path:
     """Write ``out/hepdata.tar.gz`` from the stored results; HEPData's validator checks it first."""
     library = import_extra("hepdata_lib", "hepdata", "A HEPData submission")
-    results, submission = load_results(out), library.Submission()
-    label = html.escape(literal(results.config.figures.label))
-    submission.comment = " ".join([label, *conclusions(results)]).strip()
+    results, tables = load_results(out), []
+    comment = html.escape(literal(" ".join([results.config.figures.label, *results.paragraphs])))
     reactions = [
         f"{r.projectile} {r.target or ''} --> FRAGMENTS X" for r in results.config.reactions
     ]
@@ -53,7 +53,7 @@ def hepdata(out: str | os.PathLike[str]) -> Path:
                 zero_uncertainties_warning=False,
             )
             measured.values = values[known].tolist()
-            measured.add_qualifier("Source charge", results.config.source.charge)
+            measured.add_qualifier("Source charge", results.config.source.charge_label)
             measured.add_qualifier("Origin", "Simulation" if results.simulated else "Data")
             if error is not None:
                 kind = (
@@ -72,9 +72,25 @@ def hepdata(out: str | os.PathLike[str]) -> Path:
             table.keywords["reactions"] = reactions
             table.add_variable(across)
             table.add_variable(measured)
-            submission.add_table(table)
+            tables.append(table)
     target = Path(out).absolute() / "hepdata.tar.gz"
-    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):  # it writes where it stands
-        submission.create_files("submission", validate=True)
-        write_file(target, Path("submission.tar.gz").read_bytes())
+    _write_archive(
+        target, {"data_license": library.Submission.get_license(), "comment": comment}, tables
+    )
     return target
+
+
+def _write_archive(target: Path, header: dict[str, Any], tables: list[Any]) -> None:
+    """hepdata_lib's own archive lands in the working directory, which is not ours to write to."""
+    from hepdata_validator.full_submission_validator import FullSubmissionValidator
+
+    with tempfile.TemporaryDirectory() as folder, replacing(target) as scratch:
+        (Path(folder) / "submission.yaml").write_text(f"---\n{json.dumps(header)}\n")
+        for table in tables:
+            table.write_output(folder)
+        validator = FullSubmissionValidator()
+        if not validator.validate(directory=folder):
+            raise NimrodError(f"HEPData's validator refuses: {validator.get_messages()}")
+        with tarfile.open(scratch, "w:gz") as archive:
+            for path in sorted(Path(folder).iterdir()):
+                archive.add(path, path.name)

@@ -1,5 +1,6 @@
 """``results.root``: true TProfiles, histograms with errors, and the friend tree."""
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -7,18 +8,18 @@ import hist
 import numpy as np
 from uproot.writing.identify import to_TAxis, to_TProfile
 
+from nimrod_ml.analysis.measurement import Measurement
 from nimrod_ml.core.records import Array, Curve
-from nimrod_ml.results.analysis import RESULTS_FORMAT, Results
-from nimrod_ml.thermometry.thermometers import PROBES, Thermometers
-from nimrod_ml.transition.sample import Sample
-from nimrod_ml.trees.writing import TreeWriter, new_root_file
+from nimrod_ml.io.writing import TreeWriter, new_root_file
+from nimrod_ml.observables.thermometers import PROBES, Thermometers
+from nimrod_ml.results.record import RESULTS_FORMAT, Results
 
 _EX = "E_{ex}/A (MeV)"
-_PROFILE_TITLES = {"ex": _EX, "qxy": "Q_{xy} (MeV^{2}/c^{2})", "qxy2": "Q_{xy}^{2} (MeV^{4}/c^{4})"}
+_PROFILE_TITLES = {"ex": "", "qxy": "Q_{xy} (MeV^{2}/c^{2})", "qxy2": "Q_{xy}^{2} (MeV^{4}/c^{4})"}
 _BASKET = 250_000
 
 
-def _profile(thermometers: Thermometers, quantity: str, probe: str) -> Any:
+def _profile(thermometers: Thermometers, quantity: str, probe: str, x_title: str) -> Any:
     sums, x, edges = (
         thermometers.sums(quantity, probe),
         thermometers.sums("ex", probe),
@@ -27,7 +28,7 @@ def _profile(thermometers: Thermometers, quantity: str, probe: str) -> Any:
     w, w2, wy, wy2, wx, wx2 = (float(s[1:-1].sum()) for s in (*vars(sums).values(), x.wy, x.wy2))
     return to_TProfile(
         fName=None,
-        fTitle=f"{probe}: {_PROFILE_TITLES[quantity]}",
+        fTitle=f"{probe}: {_PROFILE_TITLES[quantity] or x_title}",
         data=sums.wy,
         fEntries=float(sums.entries.sum()),
         fTsumw=w,
@@ -39,7 +40,7 @@ def _profile(thermometers: Thermometers, quantity: str, probe: str) -> Any:
         fSumw2=sums.wy2,
         fBinEntries=sums.w,
         fBinSumw2=sums.w2,
-        fXaxis=to_TAxis("xaxis", _EX, len(edges) - 1, edges[0], edges[-1], fXbins=edges),
+        fXaxis=to_TAxis("xaxis", x_title, len(edges) - 1, edges[0], edges[-1], fXbins=edges),
     )
 
 
@@ -56,55 +57,55 @@ def _points(curve: Curve, x_title: str) -> Any:
     return histogram
 
 
+def _title(axis: str) -> str:
+    return {"ex_per_a": _EX, "t_ap": "T_{ap} (MeV)"}.get(axis, axis)
+
+
 def _curves(results: Results) -> dict[str, tuple[Curve, str]]:
-    curves = {
-        "caloric": (results.caloric.points, _EX),
-        "caloric_source_frame": (results.caloric.source_frame, _EX),
-        "heat_capacity": (results.heat_capacity.curve, _EX),
-        "fisher_information": (results.transition.fisher_information, _EX),
-    }
+    curves, sorter = {}, _title(results.axis)
+    if results.caloric and results.heat_capacity:
+        curves["caloric"] = results.caloric.points, _EX
+        curves["caloric_source_frame"] = results.caloric.source_frame, _EX
+        curves["heat_capacity"] = results.heat_capacity.curve, _EX
+    if results.transition:
+        curves["fisher_information"] = results.transition.fisher_information, sorter
     for axis, scan in results.confusion.items():
-        title, exact = _EX if axis == "ex_per_a" else "T_{ap} (MeV)", np.zeros(len(scan.thresholds))
-        trend = results.latent.trends[axis]
-        distinct = np.unique(trend.x, return_index=True)[1]
+        title, exact = _title(axis), np.zeros(len(scan.thresholds))
         curves |= {
             f"confusion_{axis}": (Curve(scan.thresholds, scan.accuracy, scan.error), title),
             f"optimal_{axis}": (Curve(scan.thresholds, scan.optimal, exact), title),
             f"baseline_{axis}": (Curve(scan.thresholds, scan.baseline, exact), title),
             f"median_{axis}": (Curve(np.array([scan.median]), np.array([0.5]), exact[:1]), title),
-            f"latent_{axis}": (
-                Curve(*(v[distinct] for v in (trend.x, trend.latent, trend.latent_spread))),
-                title,
-            ),
         }
-    curves |= {f"signal_{name}": (curve, _EX) for name, curve in results.signals.curves.items()}
-    return curves | {
-        "temperature_" + name.replace(" ", "_").replace("-", "_"): (curve, _EX)
-        for name, curve in results.thermometers.items()
-    }
+    for axis, trend in results.latent.trends.items() if results.latent else ():
+        curves[f"latent_{axis}"] = Curve(trend.x, trend.latent, trend.latent_spread), _title(axis)
+    for name, curve in results.signals.curves.items() if results.signals else ():
+        curves[f"signal_{name}"] = curve, sorter
+    for name, curve in results.thermometers.items():
+        curves["temperature_" + name.replace(" ", "_").replace("-", "_")] = curve, sorter
+    return curves
 
 
 def write_root_results(
-    path: Path,
-    results: Results,
-    thermometers: Thermometers,
-    sample: Sample,
-    per_event: dict[str, Array],
+    path: Path, results: Results, measurement: Measurement, per_event: dict[str, Array]
 ) -> None:
     """`per_event` becomes the tree ``derived``, a friend of ``events``."""
+    sample, sorter = measurement.partitions, _title(results.axis)
     spectrum = hist.Hist(
-        hist.axis.Variable(thermometers.edges, label=_EX), storage=hist.storage.Weight()
+        hist.axis.Variable(measurement.edges, label=sorter), storage=hist.storage.Weight()
     )
     with new_root_file(path) as file:
         file["format_version"] = str(RESULTS_FORMAT)
         file["events_key"] = results.provenance.events_key
-        file["label"] = f"{results.config.figures.label} {'Simulation' * results.simulated}".strip()
-        file["ex_per_a"] = spectrum.fill(sample.control, weight=sample.weight)
-        for quantity in _PROFILE_TITLES:
-            for probe in PROBES:
-                file[f"profiles/{quantity}_{probe}"] = _profile(thermometers, quantity, probe)
+        file["label"] = results.heading
+        file[results.axis] = spectrum.fill(sample.control, weight=sample.weight)
+        for quantity, probe in product(_PROFILE_TITLES, PROBES) if results.caloric else ():
+            profile = _profile(measurement.thermometers, quantity, probe, sorter)
+            file[f"profiles/{quantity}_{probe}"] = profile
         for name, (curve, x_title) in _curves(results).items():
-            if (known := np.isfinite(curve.y)).any():
+            known = np.flatnonzero(np.isfinite(curve.y))
+            known = known[np.unique(curve.x[known], return_index=True)[1]]
+            if len(known):
                 own = Curve(curve.x[known], curve.y[known], curve.error[known])
                 file[f"curves/{name}"] = _points(own, x_title)
         tree = TreeWriter(file, "derived")

@@ -4,14 +4,15 @@ import csv
 import io
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from nimrod_ml.core.records import Estimate
-from nimrod_ml.publish.charts import Chart, plain
-from nimrod_ml.results.analysis import Results
-from nimrod_ml.results.summary import markers
-from nimrod_ml.results.uncertainty import QUANTITIES
+from nimrod_ml.observables.quantities import label_of
+from nimrod_ml.publish.charts import Chart, Panel, plain
+from nimrod_ml.results.record import Results
+from nimrod_ml.results.summary import markers, quantity_titles
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -24,6 +25,16 @@ _LATEX = {
 def _text_cell(text: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return "'" + text if text.startswith(("=", "+", "-", "@")) else text
+
+
+def _in_run(run: str, label: str) -> str:
+    return f"{run}: {label}" if run else label
+
+
+def _cells(panel: Panel, name: str, label: str, numbers: list[float], row: str = "") -> list[str]:
+    texts = (name, plain(label), plain(panel.x_label), plain(panel.y_label))
+    values = (f"{value:.8g}" if math.isfinite(value) else "" for value in numbers)
+    return [*map(_text_cell, texts), *values, _text_cell(plain(row))]
 
 
 def _rows(chart: Chart) -> Iterator[list[str]]:
@@ -40,19 +51,13 @@ def _rows(chart: Chart) -> Iterator[list[str]]:
         "row",
     ]
     for number, panel in enumerate(chart.panels, 1):
-        name = plain(panel.title) or str(number)
-
-        def cells(label: str, numbers: list[float], row: str = "") -> list[str]:
-            texts = (name, plain(label), plain(panel.x_label), plain(panel.y_label))  # noqa: B023
-            values = (f"{value:.8g}" if math.isfinite(value) else "" for value in numbers)
-            return [*map(_text_cell, texts), *values, _text_cell(plain(row))]
-
+        cells = partial(_cells, panel, plain(panel.title) or str(number))
         for series in panel.series:
             columns = (series.x, series.y, series.x_error, series.error, series.size)
             blank = np.full(len(series.x), np.nan)
             for point in np.array([blank if c is None else c for c in columns]).T.tolist():
                 yield cells(
-                    f"{series.run}: " * bool(series.run) + series.label,
+                    _in_run(series.run, series.label),
                     point,
                     panel.rows[int(point[1])] if panel.rows else "",
                 )
@@ -60,7 +65,7 @@ def _rows(chart: Chart) -> Iterator[list[str]]:
             for value in (mark.value, *([] if mark.end is None else [mark.end])):
                 place = [value, math.nan] if mark.axis == "x" else [math.nan, value]
                 yield cells(
-                    f"{mark.run}: " * bool(mark.run) + mark.label,
+                    _in_run(mark.run, mark.label),
                     [*place, math.nan, math.nan, math.nan],
                 )
 
@@ -76,7 +81,7 @@ def error_rows(results: Results) -> list[tuple[str, str, str]]:
     own = results.uncertainties
     return [
         (title, str(own.statistical[name]), f"{own.systematic[name]:.2g}".replace("nan", "none"))
-        for name, title in QUANTITIES.items()
+        for name, title in quantity_titles(results).items()
         if math.isfinite(own.statistical[name].value)
     ]
 
@@ -91,28 +96,28 @@ def as_latex(results: Results) -> str:
 
     def table(caption: str, header: str, rows: list[tuple[str | Estimate, ...]]) -> str:
         body = "".join(" & ".join(escaped(str(cell)) for cell in row) + " \\\\\n" for row in rows)
-        source = " ".join(
-            filter(None, (results.config.figures.label, "Simulation" * results.simulated))
-        )
+        caption += f" {results.heading}." if results.heading else ""
         return (
-            f"\\begin{{table}}\n\\caption{{{escaped(caption + f' {source}.' * bool(source))}}}\n"
+            f"\\begin{{table}}\n\\caption{{{escaped(caption)}}}\n"
             f"\\begin{{tabular}}{{l{'c' * header.count('&')}}}\n\\hline\\hline\n"
             f"{header} \\\\\n\\hline\n"
             f"{body}\\hline\\hline\n\\end{{tabular}}\n\\end{{table}}\n"
         )
 
     found = [
-        (m.name, m.ex_per_a, m.temperature, "yes" if m.also_without_transition else "no")
+        (m.name, m.place, m.temperature, "yes" if m.also_without_transition else "no")
         for m in markers(results)
     ]
+    verdict = f" The verdict is {results.transition.verdict}." if results.transition else ""
+    axis = label_of(results.axis) if "$" in label_of(results.axis) else escaped(results.axis)
     varied = ", ".join(
         dict.fromkeys(v.source for v in results.uncertainties.variations if v.values)
     )
     return "\n".join(
         [
             table(
-                f"Estimates, with statistical errors. The verdict is {results.transition.verdict}.",
-                r"Estimate & $E_\mathrm{ex}/A$ (MeV) & $T$ (MeV) & Also in GEMINI++",
+                f"Estimates, with statistical errors.{verdict}",
+                f"Estimate & {axis} & $T$ (MeV) & Also in GEMINI++",
                 [*found],
             ),
             table(

@@ -1,28 +1,38 @@
 """The results in plain words, for the terminal, the notebook and the report."""
 
-import html
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nimrod_ml.core.records import Estimate
-from nimrod_ml.results.analysis import Results
+from nimrod_ml.results.record import Results
+from nimrod_ml.results.uncertainty import QUANTITIES
 from nimrod_ml.transition.confusion import ESTIMATOR_NAME
+from nimrod_ml.transition.finder import Transition
 
-AXES = {"ex_per_a": "Ex/A", "t_ap": "T_ap"}
-SIGNAL_NAMES = {
-    "zmax_variance": "Zmax variance, peak",
-    "imf_multiplicity": "IMF multiplicity, peak",
-    "multiplicity_derivative": "Multiplicity derivative, peak",
-    "gamma2": "Campi γ₂, peak",
-    "entropy": "Information entropy, peak",
-    "fisher_tau": "Fisher τ, minimum",
-    "zipf": "Zipf exponent = 1",
-    "bimodality": "Bimodality = 0",
-}
-# Measured on GEMINI++ decays of 27Mg, which have no transition; a test holds this list to it.
-ALSO_WITHOUT_TRANSITION = {"accuracy_minimum", *SIGNAL_NAMES}
+_SYMBOLS = {"ex_per_a": "Ex/A", "t_ap": "T_ap"}
+_IN_MEV = ("ex_per_a", "t_ap", "ex_true", "e_t12")
+
+
+def symbol_of(axis: str) -> str:
+    """What a sentence calls a variable."""
+    return _SYMBOLS.get(axis, axis)
+
+
+def _amount(axis: str, value: object) -> str:
+    """A value of the variable `axis`, with its unit."""
+    text = f"{value:.2f}" if isinstance(value, float) else str(value)
+    return f"{text} MeV" if axis in _IN_MEV else text
+
+
+def _place(axis: str, value: object) -> str:
+    return f"{symbol_of(axis)} = {_amount(axis, value)}"
+
+
+def quantity_titles(results: Results) -> dict[str, str]:
+    """What each key of ``results.uncertainties`` is called."""
+    return {name: title.format(axis=symbol_of(results.axis)) for name, title in QUANTITIES.items()}
 
 
 @dataclass(frozen=True)
@@ -30,149 +40,171 @@ class Marker:
     """One estimate of where the transition lies."""
 
     name: str
-    ex_per_a: Estimate
+    place: Estimate
+    """In the variable that the events are sorted by."""
     temperature: Estimate
     also_without_transition: bool
+    """GEMINI++ decays of 27Mg, which have no transition, give one too; a test holds this to it."""
 
 
 def markers(results: Results) -> list[Marker]:
-    """Every estimate, those that have no value included."""
-    errors, peak = results.uncertainties.statistical, results.heat_capacity
+    """Every estimate of the sections that were run, those that have no value included."""
+    errors, found = results.uncertainties.statistical, []
 
-    def minimum(axis: str) -> Estimate:
+    def minimum(axis: str, key: str) -> Estimate:
         scan = results.confusion.get(axis)
         if scan is None or not scan.minimum.valid:
             return Estimate()
-        return Estimate(
-            scan.minimum.value, max(scan.minimum.error, errors[f"minimum_{axis}"].error)
-        )
+        return Estimate(scan.minimum.value, max(scan.minimum.error, errors[key].error))
 
-    places = {
-        "fisher": (
-            "Fisher information, peak",
-            errors["transition_ex_per_a"],
-            errors["transition_t"],
-        ),
-        "heat_capacity": ("Heat capacity, peak", peak.ex_per_a, peak.temperature),
-        "accuracy_minimum": (
-            "Accuracy minimum (the paper's)",
-            minimum("ex_per_a"),
-            minimum("t_ap"),
-        ),
-    }
-    for key, place in results.signals.markers.items():
-        places[key] = (SIGNAL_NAMES[key], place, results.caloric.measured_at(place))
-    return [Marker(*row, key in ALSO_WITHOUT_TRANSITION) for key, row in places.items()]
+    if results.transition:
+        peak = errors["transition_ex_per_a"], errors["transition_t"]
+        found.append(Marker("Fisher information, peak", *peak, False))
+    if (capacity := results.heat_capacity) and results.axis == "ex_per_a":
+        found.append(Marker("Heat capacity, peak", capacity.ex_per_a, capacity.temperature, False))
+    if results.confusion:
+        minima = minimum(results.axis, "minimum_ex_per_a"), minimum("t_ap", "minimum_t_ap")
+        found.append(Marker("Accuracy minimum (the paper's)", *minima, True))
+    if signals := results.signals:
+        for name, place in signals.markers.items():
+            temperature = results.caloric.measured_at(place) if results.caloric else Estimate()
+            found.append(Marker(signals.titles[name], place, temperature, True))
+    return found
 
 
-def _verdict(results: Results) -> list[str]:
-    found, temperatures = results.transition, results.transition_in_temperature.peaks
-    if found.verdict == "localised":
-        places = "; and at ".join(
-            f"Ex/A = {Estimate(peak.value, peak.error)} MeV ({peak.significance:.1f}σ"
-            + (f", T = {t} MeV)" if math.isfinite(t.value) else ")")
-            for peak, t in zip(found.peaks, temperatures, strict=True)
-        )
-        text = (
-            f"Localised: the charge partitions change rapidly at {places}. That is a rapid change "
-            "in the partitions; by itself it is no proof of a phase transition."
-        )
-    elif found.verdict == "gradual":
-        text = (
-            "Gradual: the charge partitions change with Ex/A, but no place stands out. That does "
-            "not rule a transition out: in a small nucleus, or at this resolution in Ex/A, one "
-            "can look this smooth."
-        )
-    else:
-        text = "No dependence: the charge partitions do not change measurably with Ex/A."
-    if math.isnan(found.ignore_below) or found.verdict == "no-dependence":
-        return [text]
-    onset = ", ".join(f"{peak.value:.1f}" for peak in found.ignored_peaks)
-    opening = (
-        f"Below Ex/A = {found.ignore_below:.1f} MeV the largest fragment still holds most of the "
-        f"charge. Rapid change there{f' (at {onset} MeV)' if onset else ''} is the opening of "
-        "decay channels, which every model shows, and is not counted as a transition."
-    )
-    return [text, opening]
-
-
-def _minimum(results: Results) -> str:
-    scan, controls = results.confusion["ex_per_a"], results.controls
-    place = f"is at Ex/A = {scan.minimum}"
-    if not scan.minimum.valid:
-        place = f"has no valid parabola; the lowest point is at {scan.minimum.extreme_point:.2f}"
-    bootstrap = results.uncertainties.statistical["minimum_ex_per_a"].error
-    text = (
-        f"The {ESTIMATOR_NAME} {place} MeV (resampling the events moves it by {bootstrap:.2f}), "
-        f"and the sample median is at {scan.median:.2f} MeV. "
-    )
-    moves = f"it moves by {controls.slope} MeV for each MeV that the median is moved"
-    if controls.follows_sample:
+def _verdict(results: Results, found: Transition) -> str:
+    symbol = symbol_of(results.axis)
+    if found.verdict == "gradual":
         return (
-            text
-            + f"The minimum is following the sample: {moves}, so it does not locate a transition."
+            f"Gradual: the charge partitions change with {symbol}, but no place stands out. That "
+            "does not rule a transition out: in a small nucleus, or at this resolution in "
+            f"{symbol}, one can look this smooth."
         )
-    return text + f"The minimum stays largely in place when the sample is reweighted: {moves}."
+    if found.verdict == "no-dependence":
+        return f"No dependence: the charge partitions do not change measurably with {symbol}."
+    places, in_temperature = [], results.transition_in_temperature
+    for index, peak in enumerate(found.peaks):
+        remark = f"{peak.significance:.1f}σ"
+        if in_temperature and math.isfinite(in_temperature.peaks[index].value):
+            remark += f", T = {in_temperature.peaks[index]} MeV"
+        places.append(f"{_place(results.axis, Estimate(peak.value, peak.error))} ({remark})")
+    return (
+        f"Localised: the charge partitions change rapidly at {'; and at '.join(places)}. That is a "
+        "rapid change in the partitions; by itself it is no proof of a phase transition."
+    )
 
 
-def conclusions(results: Results) -> list[str]:
-    """What a referee should be told, most important first."""
-    peak, lines = results.heat_capacity, [*_verdict(results), _minimum(results)]
-    if results.caloric.fit is None:
-        lines.append(
-            "There is no caloric curve, T_ap or heat capacity: too few bins hold enough deuterons "
-            "of measured mass."
+def _onset(axis: str, found: Transition) -> list[str]:
+    side, edge = "Below", found.ignore_below
+    if math.isnan(edge):
+        side, edge = "Above", found.ignore_above
+    if math.isnan(edge) or found.verdict == "no-dependence":
+        return []
+    peaks = ", ".join(f"{peak.value:.1f}" for peak in found.ignored_peaks)
+    where = f" (at {_amount(axis, peaks)})" if peaks else ""
+    return [
+        (
+            f"{side} {_place(axis, f'{edge:.1f}')} the largest fragment still holds most of the "
+            f"charge. Rapid change there{where} is the opening of decay channels, which every "
+            "model shows, and is not counted as a transition."
         )
-    elif peak.reported:
-        lines.append(
-            f"The heat capacity peaks at Ex/A = {peak.ex_per_a} MeV, which gives the traditional "
-            f"limiting temperature T = {peak.temperature} MeV."
+    ]
+
+
+def _minimum(results: Results) -> list[str]:
+    axis, controls = results.axis, results.controls
+    if controls is None:
+        return []
+    scan = results.confusion[axis]
+    place = f"is at {_place(axis, scan.minimum)}"
+    if not scan.minimum.valid:
+        lowest = _place(axis, scan.minimum.extreme_point)
+        place = f"has no valid parabola; the lowest point is at {lowest}"
+    bootstrap = results.uncertainties.statistical["minimum_ex_per_a"].error
+    moves = f"it moves {controls.slope} times as far as the median is moved"
+    judgement = f"The minimum stays largely in place when the sample is reweighted: {moves}."
+    if controls.follows_sample:
+        judgement = (
+            f"The minimum is following the sample: {moves}, so it does not locate a transition."
         )
-    else:
-        lines.append(f"No heat-capacity peak is reported: {peak.reason}.")
-    if results.caloric.fit and not results.caloric.fit.acceptable:
+    return [
+        (
+            f"The {ESTIMATOR_NAME} {place} (resampling the events moves it by {bootstrap:.2f}), "
+            f"and the sample median is at {_amount(axis, scan.median)}. {judgement}"
+        )
+    ]
+
+
+def _caloric(results: Results) -> list[str]:
+    caloric, peak = results.caloric, results.heat_capacity
+    if caloric is None or peak is None:
+        return []
+    if results.axis != "ex_per_a":
+        return [
+            (
+                f"The caloric curve has a point for each bin of {results.axis}, at its mean Ex/A. "
+                "T_ap and the heat capacity need events sorted by Ex/A."
+            )
+        ]
+    if caloric.fit is None:
+        return [
+            (
+                "There is no caloric curve, T_ap or heat capacity: too few bins hold enough "
+                "deuterons of measured mass."
+            )
+        ]
+    lines = [f"No heat-capacity peak is reported: {peak.reason}."]
+    if peak.reported:
+        lines = [
+            (
+                f"The heat capacity peaks at Ex/A = {peak.ex_per_a} MeV, which gives the "
+                f"traditional limiting temperature T = {peak.temperature} MeV."
+            )
+        ]
+    if not caloric.fit.acceptable:
         lines.append("No polynomial describes the caloric curve well, so T_ap is only approximate.")
-    if skipped := sum(record.skipped is not None for record in results.inputs):
-        lines.append(f"{skipped} of {len(results.inputs)} input files were bad, and were skipped.")
+    return lines
+
+
+def _conclusions(results: Results) -> list[str]:
+    lines = []
+    if found := results.transition:
+        lines += [_verdict(results, found), *_onset(results.axis, found)]
+    lines += [*_minimum(results), *_caloric(results)]
     if results.simulated:
         lines.append("These events are simulated: the numbers describe a model, not a measurement.")
     return lines
 
 
-def headline(results: Results) -> list[tuple[str, str]]:
-    """The summary table."""
-    events, peak = results.events, results.heat_capacity
-    charge = results.config.source.charge
-    rows = [
-        ("Events", f"{events.selected:,} with Z = {charge}, of {events.read:,} read"),
-        ("Transition finder", str(results.transition)),
-    ]
+def _table(results: Results) -> dict[str, str]:
+    events, charge = results.events, results.config.source.charge_label
+    rows = {"Events": f"{events.selected:,} with Z = {charge}, of {events.read:,} read"}
+    if results.transition:
+        rows["Transition finder"] = str(results.transition)
     for axis, scan in results.confusion.items():
-        lowest, curves = np.argmin(scan.accuracy), (scan.accuracy, scan.optimal, scan.baseline)
-        rows += [
-            (f"{AXES[axis]}: {ESTIMATOR_NAME}", f"{scan.minimum} MeV"),
-            (f"{AXES[axis]}: sample median", f"{scan.median:.2f} MeV"),
-            (
-                f"{AXES[axis]}: lowest accuracy; ideal classifier and baseline there",
-                "{:.3f}; {:.3f} and {:.3f}".format(*(curve[lowest] for curve in curves)),
-            ),
-        ]
-    return [
-        *rows,
-        ("d(minimum)/d(median)", str(results.controls.slope)),
-        ("Minimum with shuffled labels", f"{results.controls.shuffled_minimum:.2f} MeV"),
-        ("Heat-capacity peak", f"T = {peak.temperature} MeV" if peak.reported else "not reported"),
-        ("Rank correlation of latent and Ex/A", f"{results.latent.correlations['ex_per_a']:.2f}"),
-    ]
+        symbol, lowest = symbol_of(axis), np.argmin(scan.accuracy)
+        rows[f"{symbol}: {ESTIMATOR_NAME}"] = _amount(axis, scan.minimum)
+        rows[f"{symbol}: sample median"] = _amount(axis, scan.median)
+        rows[f"{symbol}: lowest accuracy"] = (
+            f"{scan.accuracy[lowest]:.3f} (ideal {scan.optimal[lowest]:.3f}, "
+            f"baseline {scan.baseline[lowest]:.3f})"
+        )
+    if controls := results.controls:
+        rows["d(minimum)/d(median)"] = str(controls.slope)
+        rows["Minimum with shuffled labels"] = _amount(results.axis, controls.shuffled_minimum)
+    if peak := results.heat_capacity:
+        rows["Heat-capacity peak"] = (
+            f"T = {peak.temperature} MeV" if peak.reported else "not reported"
+        )
+    if results.latent:
+        correlation = results.latent.correlations[results.axis]
+        rows[f"Rank correlation of latent and {symbol_of(results.axis)}"] = f"{correlation:.2f}"
+    for name, part in results.parts.items():
+        verdict = f"; {part.transition}" if part.transition else ""
+        rows[f"Class {name}"] = f"{part.events.selected:,} events{verdict}"
+    return rows
 
 
-def as_text(results: Results) -> str:
-    return "\n".join([*conclusions(results), "", *(f"{k}: {v}" for k, v in headline(results))])
-
-
-def as_html(results: Results) -> str:
-    text = "".join(f"<p>{html.escape(line)}</p>" for line in conclusions(results))
-    rows = (
-        f"<tr><th>{html.escape(k)}</th><td>{html.escape(v)}</td></tr>" for k, v in headline(results)
-    )
-    return f"{text}<table>{''.join(rows)}</table>"
+def summarised(results: Results) -> Results:
+    """`results` with its `conclusions` and `summary` written from its numbers."""
+    return replace(results, conclusions=_conclusions(results), summary=_table(results))

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from nimrod_ml.core.records import Estimate, Number
 
 QUANTITIES = {
-    "minimum_ex_per_a": "Ideal accuracy minimum, Ex/A",
+    "minimum_ex_per_a": "Ideal accuracy minimum, {axis}",
     "minimum_t_ap": "Ideal accuracy minimum, T",
     "heat_capacity_ex_per_a": "Heat-capacity peak, Ex/A",
     "heat_capacity_t": "Heat-capacity peak, T",
-    "transition_ex_per_a": "Fisher-information peak, Ex/A",
+    "transition_ex_per_a": "Fisher-information peak, {axis}",
     "transition_t": "Fisher-information peak, T",
 }
 

@@ -12,7 +12,6 @@ from nimrod_ml.core.particles import MASS_MEASURED, Particles, offsets_of
 from nimrod_ml.core.records import Array
 from nimrod_ml.errors import ConfigError
 from nimrod_ml.simulation.breakup import Breakup
-from nimrod_ml.source.calorimetry import source_nuclide
 from nimrod_ml.source.moving import SPECIES
 
 ORIGIN_SHIFT = 4  # the upper bits of a particle's flags hold the index of its source
@@ -71,7 +70,7 @@ class Generator:
             raise ConfigError(
                 f"charges reach {high}, but {settings.projectile} has {projectile.z}."
             )
-        self._breakups = [Breakup(source_nuclide(projectile, z)) for z in range(low, high + 1)]
+        self._breakups = [Breakup(projectile.with_charge(z)) for z in range(low, high + 1)]
         if any(b.kinds.a[-1] != b.source.a for b in self._breakups):
             raise ConfigError(f"With the N/Z of {settings.projectile}, some charges are unbound.")
 

@@ -10,10 +10,10 @@ from nimrod_ml.config.reduction import Simulation
 from nimrod_ml.core.draws import Purpose, keys
 from nimrod_ml.core.particles import MASS_MEASURED
 from nimrod_ml.core.records import Array
+from nimrod_ml.detector.filter import detect
 from nimrod_ml.errors import ConfigError
-from nimrod_ml.simulation.detector import detect
+from nimrod_ml.io.writing import TreeWriter, new_root_file, stored_text
 from nimrod_ml.simulation.generator import ORIGIN_SHIFT, Generator
-from nimrod_ml.trees.writing import TreeWriter, new_root_file, stored_text
 
 _BLOCK = 50_000
 _FORMAT_VERSION = 1
@@ -32,7 +32,7 @@ def write_simulation(
         particles, truth = generator.generate(np.random.default_rng([settings.seed, first]), size)
         if settings.filter:
             event_keys = keys(settings.seed, Purpose.DETECTION, first + np.arange(size))
-            particles = detect(particles, settings.detector, event_keys)
+            particles = detect(particles, settings.detector, event_keys)[0]
         columns = {
             "Z": particles.z.astype(np.int32),
             "A": particles.a.astype(np.int32),

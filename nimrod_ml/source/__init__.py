@@ -1,1 +1,1 @@
-"""Moving-source fits, quasi-projectile selection and calorimetry."""
+"""From the detected particles to the source and its excitation energy."""

@@ -11,9 +11,8 @@ from nimrod_ml.config.reduction import Detector
 from nimrod_ml.core.kinematics import Beam
 from nimrod_ml.core.records import Array
 from nimrod_ml.errors import FitError
-from nimrod_ml.source.acceptance import Ring, first_speed_bin, fit_rings
-from nimrod_ml.source.fits import SourceFit
-from nimrod_ml.source.moving import SOURCES, SPECIES, MovingSource, invariant_yield
+from nimrod_ml.source.fit_bins import Ring, first_speed_bin, fit_rings
+from nimrod_ml.source.moving import SOURCES, SPECIES, MovingSource, SourceFit, invariant_yield
 from nimrod_ml.source.spectra import THETA_EDGES, speed_edges
 
 MIN_PARTICLES = 300  # with fewer, a species borrows its shapes
@@ -21,20 +20,12 @@ _MIN_PROTONS = 100
 _DONORS = {"d": "p", "t": "d", "3He": "t", "4He": "t", "Li": "4He", "n": "p"}
 _FIELDS = ("multiplicity", "temperature", "velocity", "barrier")
 _NAMES = [f"{source}.{field}" for source in SOURCES for field in _FIELDS]
+# Of multiplicity, temperature, velocity and barrier; a row for each source.
 _LIMITS = [
-    (0, 200),
-    (0.5, 25),
-    (0.6, 1.1),
-    (0, 30),
-    (0, 200),
-    (3, 60),
-    (0.3, 0.7),
-    (0, 30),
-    (0, 200),
-    (0.5, 25),
-    (-0.05, 0.35),
-    (0, 30),
-]
+    (0, 200), (0.5, 25), (0.6, 1.1), (0, 30),
+    (0, 200), (3, 60), (0.3, 0.7), (0, 30),
+    (0, 200), (0.5, 25), (-0.05, 0.35), (0, 30),
+]  # fmt: skip
 _START = np.array([0, 5, 0.9, 1, 0, 14, 0.5, 0, 0, 5, 0.1, 1], float)
 # A very wide pull toward the start gives a minimum even to the shape of a source with no yield,
 # and to the yield of one that lies under the threshold. For yields it is in detected particles.
@@ -74,6 +65,7 @@ class _Spectrum:
         energy_width = self._mass * speed / self._gamma * edges[1] / 2
         solid_angle = 2 * math.pi * np.sin(theta) * ring_size
         self._volume = self._mass * speed * energy_width * solid_angle
+        self._gamma = np.broadcast_to(self._gamma, self._along.shape).copy()
         # Minuit varies one parameter at a time, so two of the three shapes are nearly always known.
         self._shape = lru_cache(maxsize=64)(self._integrate)
 
@@ -142,7 +134,9 @@ def fit_sources(
     counts = spectra * scale[:, None, None, None]
     fits: list[SourceFit] = []
     for index, (by_species, events) in enumerate(zip(counts, total * scale, strict=True)):
-        where = f"reaction {reaction}" + f", multiplicity class {index}" * (len(total) > 1)
+        where = f"reaction {reaction}"
+        if len(total) > 1:
+            where += f", multiplicity class {index}"
         if by_species[0].sum() < _MIN_PROTONS:
             raise FitError(
                 f"The three-source fit of {where} has too few events: {by_species[0].sum():.0f} "

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nimrod_ml.core.compiled import compiled
 from nimrod_ml.core.nuclides import Nuclide
-from nimrod_ml.core.records import Array, Number
+from nimrod_ml.core.records import Array, Number, Numbers
 
 # Every lithium isotope is fitted as one species, in velocity, with the mass of 7Li.
 SPECIES = {
@@ -30,6 +31,61 @@ class MovingSource:
     barrier: Number
 
 
+@dataclass(frozen=True)
+class SourceFit:
+    """The three-source fit of one light species, in one multiplicity class of one reaction."""
+
+    reaction: int
+    multiplicity_class: int
+    species: str
+    particles: int
+    """How many were fitted; with weights, the equivalent unweighted number."""
+    sources: dict[str, MovingSource]
+    errors: dict[str, MovingSource]
+    valid: bool
+    at_limit: list[str]
+    borrowed_from: str | None
+    """The species whose shapes were used, where this one had too few particles for its own."""
+    deviance: Number
+    degrees_of_freedom: int
+    unseen: Number
+    """Fitted minus detected quasi-projectile multiplicity."""
+    speed: Numbers
+    """Bin centres in p/m, for the two spectra below, which are summed over angle."""
+    observed: Numbers
+    fitted: Numbers
+    """One row for each source."""
+
+
+@compiled
+def _yields(
+    temperature: float,
+    beta: float,
+    barrier: float,
+    softness: float,
+    surface: bool,
+    mass: float,
+    gamma: Array,
+    along: Array,
+) -> tuple[Array, Array]:
+    """The factor before the exponential, and its argument, which numpy evaluates faster."""
+    factor, exponent = np.empty(len(gamma)), np.empty(len(gamma))
+    boost = 1 / math.sqrt(1 - beta * beta)
+    norm = (1 / temperature**2 if surface else 2 / math.sqrt(math.pi * temperature**3)) / (
+        4 * math.pi
+    )
+    for i in range(len(gamma)):
+        kinetic = max(mass * ((gamma[i] - beta * along[i]) * boost - 1), 1e-9)
+        if surface:
+            above = kinetic - barrier
+            rise = (above + math.sqrt(above * above + softness * softness)) / 2
+            factor[i] = norm * rise / math.sqrt(kinetic * (kinetic + 2 * mass))
+            exponent[i] = -rise / temperature
+        else:
+            factor[i], exponent[i] = norm / math.sqrt(kinetic + 2 * mass), -kinetic / temperature
+    return factor, exponent
+
+
 def invariant_yield(
     source: MovingSource,
     surface: bool,
@@ -44,17 +100,14 @@ def invariant_yield(
     Surface emission is (K − V)·exp(−(K − V)/T), volume emission √K·exp(−K/T). `gamma` and
     `along` are the particle's laboratory E/m and pz/m; `softness` rounds the barrier, in MeV.
     """
-    beta, temperature = source.velocity * beam_velocity, source.temperature
-    own_gamma = (gamma - beta * along) / math.sqrt(1 - beta * beta)
-    kinetic = np.maximum(mass * (own_gamma - 1), 1e-9)
-    if not surface:
-        norm = 2 / math.sqrt(math.pi * temperature**3) / (4 * math.pi)
-        return np.asarray(norm * np.exp(-kinetic / temperature) / np.sqrt(kinetic + 2 * mass))
-    above = kinetic - source.barrier
-    rise = (above + np.sqrt(above**2 + softness**2)) / 2 if softness else np.maximum(above, 0)
-    momentum = np.sqrt(kinetic * (kinetic + 2 * mass))
-    norm = 1 / temperature**2 / (4 * math.pi)
-    return np.asarray(norm * rise * np.exp(-rise / temperature) / momentum)
+    if np.shape(gamma) != np.shape(along):
+        gamma, along = (values.copy() for values in np.broadcast_arrays(gamma, along))
+    numbers = (source.temperature, source.velocity * beam_velocity, source.barrier, softness)
+    temperature, beta, barrier, softness = map(float, numbers)
+    factor, exponent = _yields(
+        temperature, beta, barrier, softness, surface, mass, np.ravel(gamma), np.ravel(along)
+    )
+    return np.reshape(factor * np.exp(exponent), np.shape(along))
 
 
 def projectile_share(

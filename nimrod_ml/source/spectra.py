@@ -1,4 +1,4 @@
-"""Laboratory spectra of the light particles, in fixed fine bins that add across tasks."""
+"""Laboratory spectra of the light particles, in fine bins of angle and speed."""
 
 import math
 from collections.abc import Iterable
@@ -6,11 +6,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from nimrod_ml.config.reduction import Source
+from nimrod_ml.core.compiled import compiled
+from nimrod_ml.core.events import Events
 from nimrod_ml.core.kinematics import Beam
-from nimrod_ml.core.particles import Particles
+from nimrod_ml.core.nuclides import masses
+from nimrod_ml.core.particles import Columns
 from nimrod_ml.core.records import Array
 from nimrod_ml.source.moving import MAX_LIGHT_CHARGE, SPECIES, SPECIES_OF
-from nimrod_ml.source.selection import fit_classes
+from nimrod_ml.source.veto import fit_classes
 
 # Fine enough for any ring edge: the fit regroups them once it knows the acceptance.
 THETA_EDGES = np.concatenate([np.arange(0, 600) / 10, np.arange(120, 361) / 2])
@@ -23,30 +26,58 @@ def speed_edges(beam: Beam) -> Array:
     return np.linspace(0, math.sinh(beam.rapidity) + 0.5, _SPEED_BINS + 1)
 
 
-def light_spectra(
-    particles: Particles, usable: Array, weight: Array, beam: Beam, settings: Source
-) -> dict[str, Array]:
-    """The filled bins and their weights, and Σw and Σw² of the events in each class."""
-    classes = len(settings.multiplicity_classes) + 1
-    event_class = np.where(usable, fit_classes(particles, beam, settings), -1)
-    light = particles.where((particles.z <= MAX_LIGHT_CHARGE) & (event_class >= 0)[particles.event])
-    # Half a thousandth of a degree keeps an angle stored at a bin's edge in one bin.
-    tenths = ((np.degrees(light.theta) + 5e-4) * 10).astype(np.intp)
-    theta = np.where(tenths < 600, tenths, 480 + np.minimum(tenths // 5, 359))
-    speed = (light.momentum / light.mass / speed_edges(beam)[1]).astype(np.intp)
-    cell = (event_class[light.event], SPECIES_OF[light.z, np.minimum(light.a, 4)], theta, speed)
-    inside = weight[light.event] * (speed < _SPEED_BINS)
-    flat = np.ravel_multi_index(cell, (classes, *_SHAPE), mode="clip")
-    bins, position = np.unique(flat.astype(np.int32), return_inverse=True)
-    sums = [np.bincount(event_class + 1, w, classes + 1)[1:] for w in (weight, weight**2)]
-    return {"bins": bins, "counts": np.bincount(position, inside), "events": np.array(sums, float)}
+@compiled
+def _fill(
+    counts: Array,
+    speed_step: float,
+    event_class: Array,
+    weight: Array,
+    mass_table: Array,
+    offsets: Array,
+    columns: Columns,
+    theta_bin: Array,
+) -> None:
+    z, a, px, py, pz, _ = columns
+    for event in range(len(weight)):
+        if event_class[event] < 0:
+            continue
+        for i in range(offsets[event], offsets[event + 1]):
+            momentum = np.sqrt(px[i] * px[i] + py[i] * py[i] + pz[i] * pz[i])
+            speed = int(momentum / mass_table[z[i], a[i]] / speed_step)
+            if z[i] <= MAX_LIGHT_CHARGE and speed < _SPEED_BINS:
+                species = SPECIES_OF[z[i], min(a[i], 4)]
+                counts[event_class[event], species, theta_bin[i], speed] += weight[event]
 
 
-def added_spectra(blocks: Iterable[dict[str, Array]], settings: Source) -> tuple[Array, Array]:
-    """Counts [class, species, theta, p/m] and event sums [2, class], from `light_spectra`."""
+def light_spectra(sample: Iterable[Events], beam: Beam, settings: Source) -> tuple[Array, Array]:
+    """Histogram the light particles of the events that may be fitted.
+
+    Returns
+    -------
+    counts
+        Weights [multiplicity class, species, theta, p/m].
+    event_sums
+        Σw and Σw² of the events [2, multiplicity class].
+    """
     classes = len(settings.multiplicity_classes) + 1
-    counts, events = np.zeros((classes, *_SHAPE)), np.zeros((2, classes))
-    for block in blocks:
-        counts.ravel()[block["bins"]] += block["counts"]
-        events += block["events"]
-    return counts, events
+    counts, event_sums = np.zeros((classes, *_SHAPE)), np.zeros((2, classes))
+    for events in sample:
+        particles, weight = events.particles, events.weight
+        event_class = fit_classes(particles, beam, settings)
+        # Half a thousandth of a degree keeps an angle stored at a bin's edge in one bin.
+        tenths = ((np.degrees(particles.theta) + 5e-4) * 10).astype(np.int16)
+        theta_bin = np.searchsorted(THETA_EDGES[1:-1] * 10 - 0.5, np.arange(1802))[tenths]
+        _fill(
+            counts,
+            speed_edges(beam)[1],
+            event_class,
+            weight,
+            masses(),
+            particles.offsets,
+            particles.columns,
+            theta_bin,
+        )
+        event_sums += [
+            np.bincount(event_class + 1, w, classes + 1)[1:] for w in (weight, weight**2)
+        ]
+    return counts, event_sums

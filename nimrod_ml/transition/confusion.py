@@ -117,7 +117,8 @@ def run_scans(
     classifiers = None if network == "ideal" else _train(axes, network, settings, seed, threads)
     scans, first = [], 0
     for sample, grid in axes:
-        own = slice(first, first := first + len(grid))
+        own = slice(first, first + len(grid))
+        first = own.stop
         scans.append(_test(sample, grid, classifiers, own, network, settings, seed))
     return scans, classifiers
 

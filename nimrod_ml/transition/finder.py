@@ -9,11 +9,14 @@ from scipy.special import ndtri
 
 from nimrod_ml.core.records import Curve, Estimate, Number
 from nimrod_ml.core.resampling import replicate_weights, spread
-from nimrod_ml.transition.path import trace_path
 from nimrod_ml.transition.peaks import FALSE_ALARM, Peak, find_peaks
 from nimrod_ml.transition.sample import Sample, make_sample
+from nimrod_ml.transition.trajectory import trace_trajectory
 
 _REPLICATES = 300
+# The curve is drawn in windows of this share of the range at this many events, and more finely as
+# the fifth root of their number, which is how the best width of a smoothing kernel falls.
+_DRAWN_WINDOW, _AT_EVENTS = 1 / 30, 40_000
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,12 @@ class Transition:
     peaks: list[Peak]
     """Strongest first; empty unless the verdict is 'localised'."""
     ignored_peaks: list[Peak]
-    """Those under `ignore_below`."""
+    """Those under `ignore_below` or over `ignore_above`."""
     ignore_below: Number
     dependence_significance: Number
     """In σ: that the features depend on the control at all."""
     fisher_information: Curve
+    ignore_above: Number = np.nan
 
     def __str__(self) -> str:
         places = (f"{Estimate(p.value, p.error)} ({p.significance:.1f}σ)" for p in self.peaks)
@@ -80,34 +84,41 @@ def locate_transition(
 
 
 def find_transition(
-    sample: Sample, ignore_below: float | None, resolution: float, seed: int
+    sample: Sample,
+    ignore_below: float | None,
+    resolution: float,
+    seed: int,
+    ignore_above: float | None = None,
 ) -> Transition:
     """`locate_transition`, for a sample that is already prepared."""
     sample.require_enough("the transition finder")
-    path = trace_path(sample, replicate_weights(_REPLICATES, seed))
-    found = find_peaks(path, resolution)
+    trajectory = trace_trajectory(sample, replicate_weights(_REPLICATES, seed))
+    found = find_peaks(trajectory, resolution)
     floor = np.nan if ignore_below is None else ignore_below
-    peaks = [peak for peak in found if not peak.value < floor]
-    depends = bool(found) or path.dependence > -ndtri(FALSE_ALARM)
+    ceiling = np.nan if ignore_above is None else ignore_above
+    ignored = [peak for peak in found if peak.value < floor or peak.value > ceiling]
+    peaks = [peak for peak in found if peak not in ignored]
+    depends = bool(found) or trajectory.dependence > -ndtri(FALSE_ALARM)
 
-    span = np.ptp(path.position)
+    span = np.ptp(trajectory.position)
     # The curve is drawn as finely as the events allow, or as its sharpest peak needs.
-    smooth = span * (1 / 30) * min(2, (40_000 / sample.effective_events) ** 0.2)
+    smooth = span * _DRAWN_WINDOW * min(2, (_AT_EVENTS / sample.effective_events) ** 0.2)
     window = max(
-        min([smooth, *(peak.width / 4 for peak in peaks)]), path.narrowest_window, resolution
+        min([smooth, *(peak.width / 4 for peak in peaks)]), trajectory.narrowest_window, resolution
     )
     grid = np.linspace(
-        path.position[0], path.position[-1], int(np.clip(3 * span / window, 20, 400))
+        trajectory.position[0], trajectory.position[-1], int(np.clip(3 * span / window, 20, 400))
     )
-    speed = path.speed(grid, window)
+    speed = trajectory.speed(grid, window)
     known, error = np.isfinite(speed[0]), spread(speed)
     information = np.maximum(speed[0], 0) ** 2
     band = error * np.hypot(2 * np.maximum(speed[0], 0), error)
     return Transition(
         verdict="localised" if peaks else "gradual" if depends else "no-dependence",
         peaks=peaks,
-        ignored_peaks=[peak for peak in found if peak.value < floor],
+        ignored_peaks=ignored,
         ignore_below=floor,
-        dependence_significance=path.dependence,
+        ignore_above=ceiling,
+        dependence_significance=trajectory.dependence,
         fisher_information=Curve(grid[known], information[known], band[known]),
     )

@@ -7,7 +7,7 @@ from scipy.special import log_ndtr, ndtri_exp
 
 from nimrod_ml.core.records import Array, Number
 from nimrod_ml.core.resampling import spread
-from nimrod_ml.transition.path import Path
+from nimrod_ml.transition.trajectory import Trajectory
 
 # A peak's Fisher information must exceed both flanks by TESTED_RATIO significantly, and by
 # PROMINENCE at two standard errors: with enough events, any ripple would be significant.
@@ -73,15 +73,15 @@ def _half_height(grid: Array, speed: Array, top: int) -> tuple[float, float]:
     return grid[top] - reach[0] * step, grid[top] + reach[1] * step
 
 
-def find_peaks(path: Path, finest: float) -> list[Peak]:
+def find_peaks(trajectory: Trajectory, finest: float) -> list[Peak]:
     """Significant peaks, strongest first, in windows from `finest` up to a tenth of the range."""
-    low, high = path.position[[0, -1]]
-    window = max(finest, path.narrowest_window)
+    low, high = trajectory.position[[0, -1]]
+    window = max(finest, trajectory.narrowest_window)
     candidates: list[_Candidate] = []
     noise_tops: list[Array] = []
     while not noise_tops or window <= (high - low) / 10:
         grid = np.linspace(low, high, max(3, int(2 * (high - low) / window) + 1))
-        speed = path.speed(grid, window)
+        speed = trajectory.speed(grid, window)
         noise = speed[1:] - speed[1:].mean(axis=0)
         noise_tops.append(_ERROR_MARGIN * _contrast(noise, noise, TESTED_RATIO).max(axis=1))
         contrast, prominence = (
@@ -112,28 +112,32 @@ def find_peaks(path: Path, finest: float) -> list[Peak]:
             families.append([new])
         elif len(near) == 1:
             near[0].append(new)
-    peaks = [_measured(path, family, finest, log_trials) for family in families]
+    peaks = [_measured(trajectory, family, finest, log_trials) for family in families]
     return sorted(peaks, key=lambda peak: -peak.significance)
 
 
-def _measured(path: Path, family: list[_Candidate], finest: float, log_trials: float) -> Peak:
+def _measured(
+    trajectory: Trajectory, family: list[_Candidate], finest: float, log_trials: float
+) -> Peak:
     best = max(family, key=lambda candidate: candidate.local_significance)
     clear = next(c for c in family if c.local_significance > min(8, 0.8 * best.local_significance))
     seen = (clear.high - clear.low) / 2.355
-    own = np.sqrt(max(seen**2 - clear.window**2, (path.spacing / 2) ** 2))
+    own = np.sqrt(max(seen**2 - clear.window**2, (trajectory.spacing / 2) ** 2))
     # A local cubic leaves a lopsided peak where it is; a plain average would shift it.
-    window = max(0.95 * own, clear.window, path.spacing, finest)
+    window = max(0.95 * own, clear.window, trajectory.spacing, finest)
     grid = np.linspace(clear.low, clear.high, 201)
-    speed = np.nan_to_num(path.speed(grid, window, degree=3))
+    speed = np.nan_to_num(trajectory.speed(grid, window, degree=3))
     tops = grid[speed.argmax(axis=1)]
     # With very many events the window's own bias is what is left: a narrower one shows it.
-    shift = tops - grid[np.nan_to_num(path.speed(grid, 0.7 * window, degree=3)).argmax(axis=1)]
+    shift = (
+        tops - grid[np.nan_to_num(trajectory.speed(grid, 0.7 * window, degree=3)).argmax(axis=1)]
+    )
     bias = 1.5 * np.sqrt(max(0.0, shift[0] ** 2 - 4 * spread(shift) ** 2))
     error = np.hypot(
         np.hypot(_ERROR_MARGIN * spread(tops), bias), (grid[1] - grid[0]) / np.sqrt(12)
     )
-    if (clear.high - clear.low) < 4 * path.spacing:  # a peak that the bins do not resolve
-        error = np.hypot(error, path.spacing / np.sqrt(12))
+    if (clear.high - clear.low) < 4 * trajectory.spacing:  # a peak that the bins do not resolve
+        error = np.hypot(error, trajectory.spacing / np.sqrt(12))
     return Peak(
         value=float(tops[0]),
         error=float(error),

@@ -102,6 +102,10 @@ class Sample:
         row, control, weight, group = (column[keep] for column in columns)
         return Sample(self.rows, row, control, weight, group, count)
 
+    def with_rows(self, rows: Array) -> "Sample":
+        """The same events, with other features standing for each of the rows."""
+        return self if rows is self.rows else replace(self, rows=rows)
+
     def along(self, control: Array) -> "Sample":
         """The same events against another control; those that have no value are left out."""
         sample, known = replace(self, control=control), np.isfinite(control)

@@ -1,0 +1,189 @@
+"""From the selected events to the results, a section at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from nimrod_ml.analysis.headline import Headline
+from nimrod_ml.analysis.measurement import Measurement, numbers_in
+from nimrod_ml.analysis.network_inputs import network_sample
+from nimrod_ml.analysis.parts import classes, part_config
+from nimrod_ml.analysis.training import Trained, train
+from nimrod_ml.config.model import Config
+from nimrod_ml.core.progress import stage
+from nimrod_ml.core.records import Array, Curve
+from nimrod_ml.core.resampling import binned_moments
+from nimrod_ml.errors import InputError, TooFewEventsError
+from nimrod_ml.observables.signals import SIGNALS, Signal
+from nimrod_ml.results.record import RESULTS_FORMAT, EventTemperatures, Provenance, Results
+from nimrod_ml.results.summary import summarised
+from nimrod_ml.results.uncertainty import combined
+from nimrod_ml.source.record import CutFlow, Reduction
+from nimrod_ml.source.table import SelectedEvents
+from nimrod_ml.transition.confusion import threshold_grid
+from nimrod_ml.transition.controls import run_controls
+from nimrod_ml.version import __version__
+
+_LIBRARIES = (
+    "awkward", "hist", "iminuit", "mplhep", "numba", "numpy", "periodictable", "scipy",
+    "tensorflow", "tensorflow-probability", "uproot",
+)  # fmt: skip
+_SHOWN_EVENTS = 4000  # in the paper's Figure 2
+_CHECKED_EVENTS = 200_000  # against their true Ex/A
+# Sorting by one of these sorts by the very fragments whose change is being looked for.
+_FROM_THE_PARTITION = ("z_bound", "z_max", "z_2", "mult_total", "mult")
+
+
+@dataclass(frozen=True)
+class Analysed:
+    """The results, and what else an output folder stores."""
+
+    results: Results
+    measurement: Measurement
+    trained: Trained
+    per_event: dict[str, Array]
+
+
+def analyse_table(
+    events: SelectedEvents,
+    reduction: Reduction,
+    config: Config,
+    *,
+    threads: int | None = None,
+    signals: tuple[Signal, ...] = SIGNALS,
+    warnings: Sequence[str] = (),
+) -> Analysed:
+    """Work out the sections that ``config.analysis`` names.
+
+    Parameters
+    ----------
+    events, reduction
+        The selected events, and the record of how they were made.
+    signals
+        The fragment signals to measure.
+    warnings
+        What is already known to be wrong with the events.
+    """
+    split_by = config.analysis.split_by
+    if split_by:
+        numbers_in(events, split_by)  # a mistake in the name is reported before the work
+    # The matrices are small: BLAS threads would only spin, and make sums depend on their number.
+    with threadpool_limits(1):
+        whole = _analysed(events, reduction, config, threads, signals)
+        notes, parts = [*warnings, *whole.results.warnings], {}
+        for name, keep in classes(events, config, split_by) if split_by else ():
+            try:
+                _require_some(keep)
+                own = _analysed(
+                    events.where(keep), reduction, part_config(config), threads, signals
+                )
+                parts[name] = summarised(replace(own.results, inputs=[], fits=[]))
+            except (TooFewEventsError, InputError) as error:
+                notes.append(f"The class {name} is left out. {error}")
+    return replace(whole, results=summarised(replace(whole.results, warnings=notes, parts=parts)))
+
+
+def _require_some(keep: Array) -> None:
+    if not keep.any():
+        raise TooFewEventsError("It has no events.")
+
+
+def _analysed(
+    events: SelectedEvents,
+    reduction: Reduction,
+    config: Config,
+    threads: int | None,
+    signals: tuple[Signal, ...],
+) -> Analysed:
+    wanted = config.analysis.sections
+    advance = stage("Measuring temperatures, signals and controls", 3)
+    measurement = Measurement(events, config)
+    features, replicates = measurement.features, measurement.replicates
+    features.require_enough("the analysis")
+    inputs = network_sample(events, features, config) if "confusion" in wanted else features
+    headline = Headline.of(measurement)
+    advance()
+    uncertainties = combined(headline.estimates(), list(headline.variations()), False)
+    advance()
+    controls = None
+    if "confusion" in wanted:
+        grid = threshold_grid(features, config.confusion.thresholds)
+        controls = run_controls(features, measurement.cells, grid, replicates, config.seed)
+    advance()
+
+    trained = train(measurement, inputs, headline.t_ap, threads)
+    results = Results(
+        format_version=RESULTS_FORMAT,
+        seed=config.seed,
+        simulated=config.simulated or reduction.config.simulated,
+        events=_cut_flow(reduction.events, len(events)),
+        warnings=_warnings(measurement, reduction),
+        transition=headline.transition,
+        transition_in_temperature=headline.in_temperature(),
+        confusion=trained.scans,
+        controls=controls,
+        caloric=headline.caloric,
+        heat_capacity=headline.heat_capacity,
+        uncertainties=uncertainties,
+        thermometers=measurement.thermometers.curves(replicates) if "caloric" in wanted else {},
+        event_temperatures=_event_temperatures(headline),
+        signals=measurement.signals(signals) if "signals" in wanted else None,
+        latent=trained.latent,
+        calorimetry_check=_calorimetry_check(events, features.weight),
+        fits=reduction.fits,
+        neutron_temperature=reduction.neutron_temperature,
+        config=config.shareable(),
+        inputs=reduction.inputs,
+        provenance=Provenance(__version__, {n: version(n) for n in _LIBRARIES}, reduction.key),
+    )
+    per_event = {"t_ap": headline.t_ap, **trained.per_event, "is_test": features.is_test}
+    return Analysed(results, measurement, trained, per_event)
+
+
+def _cut_flow(stored: CutFlow, analysed: int) -> CutFlow:
+    """The reduction's cut flow, with a row for any events that were left out since."""
+    if analysed == stored.selected:
+        return stored
+    cuts = stored.failed_selection | {"after the reduction": stored.selected - analysed}
+    return replace(stored, selected=analysed, failed_selection=cuts)
+
+
+def _warnings(measurement: Measurement, reduction: Reduction) -> list[str]:
+    found = []
+    if skipped := sum(record.skipped is not None for record in reduction.inputs):
+        found.append(
+            f"{skipped} of {len(reduction.inputs)} input files were bad, and were skipped."
+        )
+    if measurement.axis in _FROM_THE_PARTITION:
+        found.append(
+            f"{measurement.axis} is computed from the same fragments as the partition, so some "
+            "change of the partition along it is built in."
+        )
+    return found
+
+
+def _event_temperatures(headline: Headline) -> EventTemperatures | None:
+    if headline.caloric is None:
+        return None
+    t_ap, control = headline.t_ap, headline.measurement.partitions.control
+    shown = slice(None, None, max(10, len(t_ap) // _SHOWN_EVENTS))
+    return EventTemperatures(
+        int(np.isnan(t_ap).sum()), control[shown].round(3), t_ap[shown].round(3)
+    )
+
+
+def _calorimetry_check(events: SelectedEvents, weight: Array) -> Curve | None:
+    """The calorimetry's Ex/A against the true one, or against a model's that has replaced it."""
+    is_replaced = "ex_calorimetry" in events.names
+    if "ex_true" not in events.names and not is_replaced:
+        return None
+    some = slice(None, None, max(1, len(weight) // _CHECKED_EVENTS))
+    truth = events["ex_true" if "ex_true" in events.names else "ex_per_a"][some]
+    measured = events["ex_calorimetry" if is_replaced else "ex_per_a"][some]
+    if not np.isfinite(truth).any():
+        return None
+    x, _, mean, width = binned_moments(truth, [measured], weight[some])
+    return Curve(x, mean, width)

@@ -1,0 +1,1 @@
+"""The functions that `nimrod_ml` offers: on output folders, and on arrays in memory."""

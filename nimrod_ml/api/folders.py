@@ -1,0 +1,173 @@
+"""The stages that work on an output folder, as the commands of the same names do."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nimrod_ml.config.loading import ConfigLike, load_config
+from nimrod_ml.config.model import Config
+from nimrod_ml.engine.event_file import open_events, read_reduction
+from nimrod_ml.engine.merging import NothingSelectedError
+from nimrod_ml.engine.plan import Plan, Workspace
+from nimrod_ml.engine.planner import make_plan
+from nimrod_ml.engine.scheduling import carry_out
+from nimrod_ml.errors import ConfigError, FitError, NimrodError, TooFewEventsError
+from nimrod_ml.io.arrays import arrays_by_reaction
+from nimrod_ml.source.record import Reduction
+
+# The analysis and the figures are imported where they are used, so that `reduce` starts at once.
+if TYPE_CHECKING:
+    from nimrod_ml.results.check import Check
+    from nimrod_ml.results.record import Results
+
+Folder = str | os.PathLike[str]
+
+
+def _planned(
+    config: ConfigLike, out: Folder, skip_bad_files: bool, arrays: Any
+) -> tuple[Plan, Workspace, Mapping[int, Any]]:
+    settings, workspace = load_config(config), Workspace(Path(out).absolute())
+    handed = arrays_by_reaction(arrays, len(settings.reactions))
+    return make_plan(settings, workspace, handed, skip_bad_files), workspace, handed
+
+
+def reduce(
+    config: ConfigLike,
+    out: Folder,
+    *,
+    threads: int | None = None,
+    skip_bad_files: bool = False,
+    arrays: Any = None,
+    client: Any = None,
+) -> Reduction:
+    """Rebuild the source of every event, and write the selected ones to ``out/events.root``.
+
+    Running again does only what is missing. TensorFlow is never imported.
+
+    Parameters
+    ----------
+    config
+        A TOML file, a dict of the same shape, or the result of `load_config`.
+    out
+        The output folder.
+    threads
+        By default the batch allocation, or else the usable cores.
+    skip_bad_files
+        Go on without the inputs that cannot be read, and list them in ``out/bad_files.txt``.
+    arrays
+        An awkward array to read in place of the files, or a list with one for each reaction.
+    client
+        A dask ``Client``, or a scheduler's address. Its workers must see the inputs and `out`.
+    """
+    return carry_out(*_planned(config, out, skip_bad_files, arrays), threads, client)
+
+
+def check(
+    config: ConfigLike,
+    out: Folder,
+    *,
+    threads: int | None = None,
+    skip_bad_files: bool = False,
+    arrays: Any = None,
+    client: Any = None,
+) -> "Check":
+    """Reduce, and write ``out/check.html``: the pictures that show whether the selection is sound.
+
+    It works with any number of events. If the fit fails or nothing is selected, the page says so,
+    and shows the events all the same. The parameters are those of `reduce`.
+    """
+    return _checked(*_planned(config, out, skip_bad_files, arrays), threads, client)[0]
+
+
+def _checked(
+    plan: Plan, workspace: Workspace, arrays: Mapping[int, Any], threads: int | None, client: Any
+) -> tuple["Check", NimrodError | None]:
+    """The check, and the refusal if the reduction made one."""
+    from nimrod_ml.engine.checking import check_inputs
+    from nimrod_ml.publish.outputs import publish_check
+
+    reduction: Reduction | None = None
+    refusal: NimrodError | None = None
+    try:
+        reduction = carry_out(plan, workspace, arrays, threads, client)
+    except NothingSelectedError as error:
+        reduction, refusal = error.reduction, error
+    except (FitError, TooFewEventsError) as error:
+        refusal = error
+    found = check_inputs(plan, arrays, reduction, threads)
+    if refusal:
+        found = replace(found, refusal=str(refusal).partition(" The cut flow:")[0])
+    publish_check(found, workspace.out)
+    return found, refusal
+
+
+def run(
+    config: ConfigLike,
+    out: Folder,
+    *,
+    threads: int | None = None,
+    skip_bad_files: bool = False,
+    arrays: Any = None,
+    client: Any = None,
+) -> "Results":
+    """The whole analysis: `reduce`, `check` and `analyse`. The parameters are those of `reduce`."""
+    plan, workspace, handed = _planned(config, out, skip_bad_files, arrays)
+    found, refusal = _checked(plan, workspace, handed, threads, client)
+    try:
+        if refusal:
+            raise refusal
+        return _analysed(plan.config, workspace.out, threads, found.run_warnings)
+    except (FitError, TooFewEventsError) as error:
+        error.add_note(f"The events are drawn in {workspace.out / 'check.html'}.")
+        raise
+
+
+def finish_campaign(out: Folder) -> "Results":
+    """The last job of a campaign: check and analyse the merged events, with the plan's config."""
+    from nimrod_ml.engine.checking import check_inputs
+    from nimrod_ml.publish.outputs import publish_check
+
+    plan, folder = Workspace(Path(out)).load(), Path(out)
+    publish_check(found := check_inputs(plan, {}, read_reduction(folder), None), folder)
+    return _analysed(plan.config, folder, None, found.run_warnings)
+
+
+def analyse(config: ConfigLike, out: Folder, *, threads: int | None = None) -> "Results":
+    """Analyse ``out/events.root``, and write the results, networks and figures beside it.
+
+    The parameters are those of `reduce`. The config must agree with the one that made the events.
+    """
+    return _analysed(load_config(config), Path(out), threads, ())
+
+
+def _analysed(config: Config, out: Path, threads: int | None, warnings: Sequence[str]) -> "Results":
+    from nimrod_ml.analysis.sections import analyse_table
+    from nimrod_ml.api.trained import save_networks
+    from nimrod_ml.publish import outputs
+    from nimrod_ml.publish.root_objects import write_root_results
+    from nimrod_ml.results.storage import save_results
+
+    reduction = read_reduction(out)
+    config = matched_config(config, reduction, out / "events.root")
+    with open_events(out) as events:
+        analysed = analyse_table(events, reduction, config, threads=threads, warnings=warnings)
+        write_root_results(
+            out / "results.root", analysed.results, analysed.measurement, analysed.per_event
+        )
+    save_networks(out, analysed.trained, config)
+    save_results(analysed.results, out)
+    outputs.publish(analysed.results, out)
+    return analysed.results
+
+
+def matched_config(config: Config, reduction: Reduction, events: object) -> Config:
+    """`config`, if it describes the reduction that made `events`."""
+    asked, made = config.reduction_settings(), reduction.config.reduction_settings()
+    if differing := [name for name in asked if asked[name] != made[name]]:
+        raise ConfigError(
+            f"{events} was reduced with other settings of {' and '.join(differing)}"
+            " (branches and units count as a reaction's). Run `reduce` again, or use `run`."
+        )
+    return config

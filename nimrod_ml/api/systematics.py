@@ -1,0 +1,85 @@
+"""The headline numbers again, with each choice of the analysis made another way."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from nimrod_ml.analysis.headline import FROM_STORED_EVENTS, Headline
+from nimrod_ml.analysis.measurement import Measurement
+from nimrod_ml.api.figures import plot
+from nimrod_ml.api.folders import reduce
+from nimrod_ml.config.loading import ConfigLike, load_config
+from nimrod_ml.config.model import Config
+from nimrod_ml.core.progress import stage
+from nimrod_ml.engine.event_file import open_events
+from nimrod_ml.engine.listing import find_inputs
+from nimrod_ml.errors import ConfigError, FitError, TooFewEventsError
+from nimrod_ml.results.record import Results
+from nimrod_ml.results.storage import load_results, save_results
+from nimrod_ml.results.uncertainty import Variation, combined
+from nimrod_ml.source.selectors import selector_for
+
+
+def _reduction_variations(config: Config) -> Iterator[tuple[str, str]]:
+    source = config.source
+    yield from selector_for(config, 0).variations()
+    if not all(reaction.branches.excitation for reaction in config.reactions):
+        if source.neutrons == "measured":
+            yield "neutron treatment", "source.neutrons=balance"
+        else:
+            for factor in (source.neutron_factor * 2 / 3, source.neutron_factor * 4 / 3):
+                yield "neutron treatment", f"source.neutron_factor={factor:.4g}"
+    for step in (-1, 1):
+        low, high = source.charges[0] + step, source.charges[-1] + step
+        yield "source charge", f"source.charge={low if low == high else [low, high]}"
+
+
+def _require_same_run(config: Config, results: Results, skip_bad_files: bool) -> None:
+    digests = [item.digest for item in find_inputs(config, {}, skip_bad_files)]
+    asked = (config.seed, config.reduction_settings(), digests)
+    made = (results.seed, results.config.reduction_settings(), [r.digest for r in results.inputs])
+    if asked != made:
+        raise ConfigError("The stored results are not from this config and these files. Run first.")
+
+
+def systematics(
+    config: ConfigLike,
+    out: str | os.PathLike[str],
+    *,
+    threads: int | None = None,
+    skip_bad_files: bool = False,
+    client: Any = None,
+) -> Results:
+    """Read the trees again under each variation of the reduction, and update the stored results.
+
+    It varies the rapidity cut, the assignment seed, the neutron treatment and the source charge,
+    where they apply. The arguments are those of `reduce`.
+    """
+    settings, folder, results = load_config(config), Path(out), load_results(out)
+    _require_same_run(settings, results, skip_bad_files)
+    variations = [v for v in results.uncertainties.variations if v.source in FROM_STORED_EVENTS]
+    nominal, changes = results.config, list(_reduction_variations(settings))
+    advance = stage("Varying the reduction", len(changes))
+    for source, setting in changes:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".variation-") as scratch:
+            try:
+                varied = load_config(settings, [setting])
+                reduce(
+                    varied, scratch, threads=threads, skip_bad_files=skip_bad_files, client=client
+                )
+                with open_events(Path(scratch)) as events:
+                    own = Measurement(events, nominal.model_copy(update={"source": varied.source}))
+                    own.features.require_enough("the analysis")
+                    variations.append(Headline.of(own).as_variation(source, setting))
+            except (TooFewEventsError, FitError, ConfigError) as error:
+                reason = str(error).partition(". ")[0].strip()
+                variations.append(Variation(source, setting, {}, f"not run: {reason}"))
+        advance()
+    uncertainties = combined(results.uncertainties.statistical, variations, trees_reread=True)
+    results = replace(results, uncertainties=uncertainties)
+    save_results(results, folder)
+    plot(folder)
+    return results

@@ -1,0 +1,1 @@
+"""What a detector covers, and what it makes of a particle."""

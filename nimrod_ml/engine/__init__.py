@@ -1,0 +1,1 @@
+"""Runs `reconstruct` over files, as tasks that can be split, lost and run again."""

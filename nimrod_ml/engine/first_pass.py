@@ -1,0 +1,81 @@
+"""Between the two passes: calibrate each reaction, once, on the sample that the first pass kept."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+
+import xxhash
+from pydantic import TypeAdapter
+
+from nimrod_ml.core.events import Events
+from nimrod_ml.core.files import write_file
+from nimrod_ml.core.particles import Particles
+from nimrod_ml.core.records import Array
+from nimrod_ml.engine.ledger import Ledger
+from nimrod_ml.engine.pieces import read_blocks, read_summary
+from nimrod_ml.engine.plan import Plan, Workspace
+from nimrod_ml.errors import ConfigError
+from nimrod_ml.source.calibrating import calibrate, needs_sample
+from nimrod_ml.source.record import Calibration
+
+# The sample is too small to judge a rate of 0.1%; it catches only what is plainly wrong.
+_PLAINLY_UNPHYSICAL = 0.2
+_PARTICLE_COLUMNS = ("offsets", "z", "a", "px", "py", "pz", "flags")
+
+
+@dataclass(frozen=True)
+class StoredCalibrations:
+    calibrations: list[Calibration]
+    digest: str
+    format_version: int = 2
+
+
+@cache
+def _adapter() -> TypeAdapter[StoredCalibrations]:
+    return TypeAdapter(StoredCalibrations)
+
+
+def sample_block(events: Events) -> dict[str, Array]:
+    """The arrays that a task of the first pass keeps of a chunk."""
+    block = {name: getattr(events.particles, name) for name in _PARTICLE_COLUMNS}
+    return block | {"status": events.status, "entry": events.entry} | events.values
+
+
+def _events_of(block: dict[str, Array], file: int) -> Events:
+    particles = Particles(*(block.pop(name) for name in _PARTICLE_COLUMNS))
+    return Events(particles, block.pop("status"), file, block.pop("entry"), values=block)
+
+
+def load_calibrations(plan: Plan, workspace: Workspace) -> StoredCalibrations:
+    """The plan's calibrations; empty ones, for a method that has no first pass."""
+    if not needs_sample(plan.config):
+        return StoredCalibrations([Calibration() for _ in plan.config.reactions], "")
+    if not workspace.fits_path(plan).exists():
+        raise ConfigError("The sources are not fitted yet. Run: nimrod-ml batch merge DIR --fits")
+    return _adapter().validate_json(workspace.fits_path(plan).read_bytes())
+
+
+def store_calibrations(plan: Plan, workspace: Workspace, threads: int | None = None) -> None:
+    """Calibrate on the finished first pass, taken in the plan's order, unless that is done."""
+    if not needs_sample(plan.config) or workspace.fits_path(plan).exists():
+        return
+    parts = [
+        (task, part)
+        for task in plan.tasks["spectra"]
+        for part in read_summary(workspace, task, "").parts
+    ]
+    ledger = Ledger(plan)
+    ledger.add(part for _, part in parts)
+    ledger.check(_PLAINLY_UNPHYSICAL)
+
+    def sample(reaction: int) -> Iterator[Events]:
+        for task, part in parts:
+            if plan.inputs[part.file].reaction == reaction and part.file not in ledger.lost:
+                for block in read_blocks(workspace, task, part):
+                    yield _events_of(block, part.file)
+
+    samples = [partial(sample, reaction) for reaction in range(len(plan.config.reactions))]
+    calibrations = calibrate(plan.config, samples, threads)
+    digest = xxhash.xxh3_128_hexdigest(_adapter().dump_json(StoredCalibrations(calibrations, "")))
+    stored = StoredCalibrations(calibrations, digest)
+    write_file(workspace.fits_path(plan), _adapter().dump_json(stored))

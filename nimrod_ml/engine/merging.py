@@ -1,0 +1,147 @@
+"""From the pieces of the second pass to ``events.root``."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from nimrod_ml.core.events import joined_columns
+from nimrod_ml.core.files import sweep, without_secrets, write_file
+from nimrod_ml.core.particles import offsets_of
+from nimrod_ml.core.records import Array
+from nimrod_ml.engine.first_pass import load_calibrations
+from nimrod_ml.engine.ledger import Ledger
+from nimrod_ml.engine.pieces import Part, read_blocks, read_summary
+from nimrod_ml.engine.plan import Plan, Task, Workspace
+from nimrod_ml.errors import TooFewEventsError
+from nimrod_ml.io.writing import TreeWriter, new_root_file
+from nimrod_ml.source.record import Calibration, CutFlow, InputRecord, Reduction
+from nimrod_ml.source.table import FRAGMENT_BRANCHES
+
+log = logging.getLogger(__name__)
+_BASKET_FRAGMENTS = 400_000
+
+
+class NothingSelectedError(TooFewEventsError):
+    """No event passed. `reduction` holds the cut flow and fits that show why."""
+
+    def __init__(self, reduction: Reduction) -> None:
+        super().__init__(
+            f"No event has a source of charge {reduction.config.source.charge_label} and passes "
+            "the cuts. Check source.charge, source.method and the units; `nimrod-ml check` draws "
+            f"the events. The cut flow:\n{reduction.events}"
+        )
+        self.reduction = reduction
+
+
+def merge_events(plan: Plan, workspace: Workspace, finished_tasks: Iterable[Task]) -> Reduction:
+    """Write ``events.root``. `finished_tasks` gives the plan's tasks in order, each once done."""
+    stored, ledger = load_calibrations(plan, workspace), Ledger(plan)
+
+    def recorded() -> Iterator[tuple[Task, Part]]:
+        for task in finished_tasks:
+            parts = read_summary(workspace, task, stored.digest).parts
+            ledger.add(parts)
+            yield from ((task, part) for part in parts)
+        ledger.check()
+
+    parts: Iterable[tuple[Task, Part]] = recorded()
+    # Writing overlaps the tasks, unless a later one can lose a file that an earlier one has read.
+    if plan.skip_bad_files:
+        parts = list(parts)
+    blocks = (
+        block
+        for task, part in parts
+        if part.file not in ledger.lost
+        for block in read_blocks(workspace, task, part)
+    )
+    with new_root_file(workspace.out / "events.root") as file:
+        tree = TreeWriter(file, "events")
+        for basket in _baskets(blocks):
+            _write_basket(tree, basket)
+        reduction = record_of(plan, ledger, stored.calibrations)
+        if reduction.events.selected == 0:
+            raise NothingSelectedError(reduction)
+        file["reduction"] = TypeAdapter(Reduction).dump_json(reduction).decode()
+        for marker in workspace.folder.glob("merged-*"):
+            marker.unlink(missing_ok=True)
+    _list_lost(plan, workspace, ledger)
+    _tidy(plan, workspace)
+    return reduction
+
+
+def _baskets(blocks: Iterable[dict[str, Array]]) -> Iterator[list[dict[str, Array]]]:
+    basket, fragments = [], 0
+    for block in blocks:
+        basket.append(block)
+        fragments += len(block["Z"])
+        if fragments >= _BASKET_FRAGMENTS:
+            yield basket
+            basket, fragments = [], 0
+    if basket:
+        yield basket
+
+
+def _write_basket(tree: TreeWriter, blocks: list[dict[str, Array]]) -> None:
+    columns = joined_columns(blocks)
+    # Wider integers compress to the same size, and do not wrap in a user's arithmetic.
+    columns |= {name: columns[name].astype(np.int16) for name in ("zm", "Z", "A")}
+    fragments = {name: columns.pop(name) for name in FRAGMENT_BRANCHES}
+    offsets = offsets_of(columns.pop("mult"))
+    tree.extend(columns, offsets, fragments)
+
+
+def record_of(plan: Plan, ledger: Ledger, calibrations: list[Calibration]) -> Reduction:
+    """What is stored beside the events."""
+    inputs = [
+        InputRecord(
+            file=without_secrets(str(item.location)),
+            reaction=item.reaction,
+            digest=item.digest,
+            read=0 if index in ledger.lost else ledger.tallies[index]["read"],
+            selected=0 if index in ledger.lost else ledger.tallies[index]["selected"],
+            skipped=without_secrets(ledger.lost.get(index, "")) or None,
+        )
+        for index, item in enumerate(plan.inputs)
+    ]
+    total = ledger.total()
+    if total["unphysical"]:
+        log.warning(
+            "Dropped %d unphysical events; the first: %s.", total["unphysical"], total.example
+        )
+    return Reduction(
+        key=plan.key,
+        config=plan.config.shareable(),
+        inputs=inputs,
+        events=CutFlow.of(total.counts, plan.config.selection),
+        calibrations=calibrations,
+    )
+
+
+def _list_lost(plan: Plan, workspace: Workspace, ledger: Ledger) -> None:
+    listing = workspace.out / "bad_files.txt"
+    if not ledger.lost:
+        with suppress(FileNotFoundError):
+            if listing.read_text().startswith("# Skipped"):
+                listing.unlink()
+        return
+    lines = [
+        '# Skipped inputs. Once they are mended, run again, or use files = ["@bad_files.txt"].'
+    ]
+    for file, reason in sorted(ledger.lost.items()):
+        log.warning("Skipped: %s", reason)
+        lines += [f"# {' '.join(reason.split())}", str(plan.inputs[file].location)]
+    write_file(listing, "\n".join(lines) + "\n")
+
+
+def _tidy(plan: Plan, workspace: Workspace) -> None:
+    """Mark the merge, and remove what earlier plans and killed tasks left behind."""
+    write_file(workspace.merged_path(plan), "")
+    keys = {task.key for tasks in plan.tasks.values() for task in tasks} | {f"fits-{plan.fit_key}"}
+    for path in (*workspace.pieces.glob("*"), *workspace.folder.glob("fits-*.json")):
+        if path.name.lstrip(".").partition(".")[0] not in keys:
+            path.unlink(missing_ok=True)
+    for folder in (workspace.out, workspace.folder, workspace.pieces):
+        sweep(folder)

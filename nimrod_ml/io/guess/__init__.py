@@ -1,0 +1,1 @@
+"""`nimrod-ml init`: recognising the branches and units of a file."""

@@ -1,0 +1,178 @@
+"""TTrees, with branches, leaves and members spelt as in ``TTree::Draw``."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import uproot
+
+from nimrod_ml.core.records import Array
+from nimrod_ml.errors import InputError
+from nimrod_ml.io.baskets import interpretation_of, is_plain, plain_column
+from nimrod_ml.io.columns import (
+    FLATTEN_ADVICE,
+    Column,
+    IndexedReader,
+    as_corruption,
+    concatenate,
+    from_awkward,
+    split_indices,
+)
+
+Target = tuple[Any, tuple[str, ...]]  # a branch, and the fields to follow inside it
+
+
+def _dotted(path: str) -> str:
+    """``frags/frags.fZ[20]`` and ``frags/fZ`` both as ``frags.fZ``."""
+    name = ""
+    for part in re.sub(r"\[[^]]*\]", "", path).split("/"):
+        nested = name and not part.startswith(name.partition(".")[0] + ".")
+        name = (f"{name}.{part}" if nested else part).rstrip(".")
+    return name
+
+
+class TTreeReader(IndexedReader):
+    """Reads basket by basket, and keeps each column's last basket for the next chunk."""
+
+    def __init__(self, tree: Any, label: str) -> None:
+        self._tree, self.label, self.entries = tree, label, int(tree.num_entries)
+        self._cursors: dict[str, _Cursor] = {}
+        self._baskets: dict[int, Callable[[int], Any]] = {}
+
+    @cached_property
+    def _targets(self) -> dict[str, Target]:
+        targets: dict[str, Target] = {}
+        for path, branch in self._tree.iteritems(recursive=True):
+            leaves = branch.member("fLeaves")
+            if len(leaves) > 1 and not branch.branches:
+                for leaf in leaves:
+                    field = leaf.member("fName")
+                    targets[f"{_dotted(path)}.{field}"] = branch, (field,)
+            elif not branch.branches or branch.num_baskets:
+                targets[_dotted(path)] = branch, ()
+        return targets
+
+    @cached_property
+    def _short_names(self) -> dict[str, set[str]]:
+        short = defaultdict(set)
+        for name, (branch, fields) in self._targets.items():
+            parts = name.split(".")
+            aliases = {".".join(parts[i:]) for i in range(1, len(parts))}
+            aliases.add(f"{parts[0]}.{parts[-1]}")
+            if not fields:
+                for leaf in branch.member("fLeaves"):
+                    aliases |= {leaf.member("fName"), f"{name}.{leaf.member('fName')}"}
+            for alias in aliases:
+                short[alias].add(name)
+        return short
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._targets)
+
+    def _find(self, name: str) -> Target | None:
+        name = split_indices(name)[0]
+        if name in self._targets:
+            return self._targets[name]
+        if len(matches := sorted(self._short_names.get(name, ()))) > 1:
+            raise InputError(f"{self.label}: '{name}' could be {' or '.join(matches)}. Name one.")
+        if matches:
+            return self._targets[matches[0]]
+        parent, dot, field = name.rpartition(".")
+        if dot and (found := self._find(parent)) and not found[0].branches:
+            return found[0], (*found[1], field)  # a member of an object stored whole
+        return None
+
+    def has(self, name: str) -> bool:
+        return self._find(name) is not None
+
+    def cluster_starts(self) -> Array:
+        branches = [branch for branch, _ in self._targets.values()]
+        largest = max(branches, key=lambda branch: branch.member("fZipBytes"), default=None)
+        with as_corruption(f"{self.label}: its list of baskets is corrupt"):
+            return np.array([0] if largest is None else largest.entry_offsets)
+
+    def column(self, name: str, start: int, stop: int) -> Column:
+        if name not in self._cursors:
+            if (target := self._find(name)) is None:
+                raise self.missing(name)
+            # The leaves of a list, and the columns of an array, share their baskets.
+            basket = self._baskets.setdefault(id(target[0]), lru_cache(2)(target[0].basket))
+            shared = target[1] or "[" in name
+            self._cursors[name] = _Cursor(
+                target, basket if shared else target[0].basket, name, self.label, self.entries
+            )
+        return self._cursors[name].read(start, stop)
+
+
+class _Cursor:
+    """One column's way through the baskets of its branch."""
+
+    def __init__(
+        self, target: Target, basket: Callable[[int], Any], name: str, label: str, entries: int
+    ) -> None:
+        (branch, fields), self._basket = target, basket
+        self._branch, self._fields, self._name, self._label = branch, fields, name, label
+        if branch.num_entries != entries:
+            raise InputError(
+                f"{label}: branch '{name}' has {branch.num_entries} entries and the tree has "
+                f"{entries}. These unequal lengths mean it was not filled with every event."
+            )
+        try:
+            self._interpretation = interpretation_of(branch)
+            self._plain = is_plain(self._interpretation, fields)
+            if isinstance(self._interpretation, uproot.AsObjects):
+                self._interpretation.awkward_form(branch.file)
+        except Exception as error:  # uproot has many ways to say that it cannot
+            raise self._unreadable() from error
+        self._edges = branch.entry_offsets
+        self._held: tuple[int, Column] | None = None
+
+    def _unreadable(self) -> InputError:
+        kind = self._branch.member("fClassName", none_if_missing=True) or self._branch.title
+        return InputError(
+            f"{self._label}: '{self._name}' lies in the branch '{self._branch.name}' ({kind}), "
+            f"which is not split into members that can be read. {FLATTEN_ADVICE}"
+        )
+
+    def read(self, start: int, stop: int) -> Column:
+        parts = []
+        index = bisect_right(self._edges, start) - 1
+        while (first := self._edges[index]) < stop:
+            if self._held is None or self._held[0] != index:
+                self._held = index, self._decode(index)
+            column = self._held[1]
+            whole = start <= first and first + len(column) <= stop
+            parts.append(column if whole else column.between(max(start - first, 0), stop - first))
+            index += 1
+        return concatenate(parts)
+
+    def _decode(self, index: int) -> Column:
+        first, last = self._edges[index : index + 2]
+        place = f"branch '{self._name}' is corrupt in entries {first} to {last - 1}"
+        with as_corruption(f"{self._label}: {place}"):
+            if self._plain:
+                basket = self._basket(index)
+                if basket.num_entries != last - first:
+                    raise ValueError("its header does not match the tree's")
+                column = plain_column(basket, self._interpretation, self._fields)
+                if "[" not in self._name and column.values.ndim <= 1 + (column.offsets is None):
+                    return column
+                array = column.to_awkward()
+            else:
+                try:
+                    array = self._branch.array(self._interpretation, first, last, array_cache=None)
+                except NotImplementedError as error:
+                    raise self._unreadable() from error
+        for field in () if self._plain else self._fields:
+            if field not in array.fields:
+                raise InputError(
+                    f"{self._label} has no branch '{self._name}': the members of "
+                    f"'{self._branch.name}' are {', '.join(array.fields) or 'none'}."
+                )
+            array = array[field]
+        return from_awkward(array, self._name, self._label)

@@ -1,0 +1,1 @@
+"""What is measured: event quantities, fragment signals and temperatures."""

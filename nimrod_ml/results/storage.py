@@ -1,0 +1,55 @@
+"""Writing and reading ``results.json``."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from nimrod_ml.core.files import write_file
+from nimrod_ml.errors import InputError
+from nimrod_ml.observables.signals import SIGNALS, axis_labels
+from nimrod_ml.results.record import RESULTS_FORMAT, Results
+from nimrod_ml.results.summary import summarised
+
+
+def save_results(results: Results, out: Path) -> None:
+    """Write ``results.json``: strict JSON, with null for a missing number."""
+    table = json.loads(TypeAdapter(Results).dump_json(results), parse_constant=lambda _: None)
+    write_file(out / "results.json", json.dumps(table, indent=1) + "\n")
+
+
+def load_results(out: str | os.PathLike[str]) -> Results:
+    """The results stored in an output folder. Each key of ``results.json`` is an attribute.
+
+    Parameters
+    ----------
+    out
+        A folder that `run` or `analyse` has written to.
+    """
+    path = Path(out) / "results.json"
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Run `nimrod-ml run` or `analyse` first.")
+    try:
+        table = json.loads(path.read_bytes())
+        if table["format_version"] > RESULTS_FORMAT:
+            raise InputError(f"{path} is from a newer nimrod-ml. Upgrade to read it.")
+        if table["format_version"] == 1:
+            return summarised(TypeAdapter(Results).validate_python(_from_format_1(table)))
+        return TypeAdapter(Results).validate_python(table)
+    except (ValueError, ValidationError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is damaged, or not from nimrod-ml. Run `analyse` again."
+        ) from error
+
+
+def _from_format_1(table: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had one source charge, and did not store what its signals are called."""
+    names = {
+        "labels": axis_labels(SIGNALS, range(1)),
+        "titles": {signal.name: signal.title for signal in SIGNALS},
+    }
+    skipped = [line for line in table["conclusions"] if line.endswith("were skipped.")]
+    changed = {"signals": table["signals"] | names, "warnings": skipped}
+    return table | changed | {"format_version": RESULTS_FORMAT}

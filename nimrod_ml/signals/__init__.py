@@ -1,1 +1,0 @@
-"""The classical fragment observables."""

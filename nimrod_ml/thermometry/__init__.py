@@ -1,1 +1,0 @@
-"""Thermometers, the caloric curve and the heat capacity."""

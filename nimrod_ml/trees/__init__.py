@@ -1,1 +1,0 @@
-"""Any tree, table or array in; laboratory-frame particles out."""
