@@ -5,11 +5,13 @@ from pathlib import Path
 
 from pydantic_core import to_jsonable_python
 
-from nimrod_ml.config.analysis import Autoencoder, Caloric, Confusion, Figures
+from nimrod_ml.config.analysis import Analysis, Autoencoder, Caloric, Confusion, Figures
 from nimrod_ml.config.base import choices_of
+from nimrod_ml.config.detector import Detector
 from nimrod_ml.config.model import Config
-from nimrod_ml.config.reading import Branches, Reaction, Units
-from nimrod_ml.config.reduction import Detector, Emitter, Simulation, Source
+from nimrod_ml.config.reading import Branches, Model, Reaction, Units
+from nimrod_ml.config.reduction import Source
+from nimrod_ml.config.simulation import Emitter, Simulation
 
 INTRODUCTION = """# Config reference
 
@@ -26,12 +28,14 @@ TABLES = {
     "`[units]`": Units,
     "`[source]`": Source,
     "`[detector]`": Detector,
+    "`[[models]]`": Model,
+    "`[analysis]`": Analysis,
     "`[caloric]`": Caloric,
     "`[autoencoder]`": Autoencoder,
     "`[confusion]`": Confusion,
     "`[figures]`": Figures,
     "The simulator": Simulation,
-    "The simulator's `[mid_velocity]` and `[quasi_target]`": Emitter,
+    "The simulator's emitters": Emitter,
 }
 BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
 
@@ -43,7 +47,7 @@ def line(name, field):
     default = "required"
     if not field.is_required():
         value = to_jsonable_python(field.default)
-        default = "" if value in (None, [], "") else f"`{json.dumps(value)}`"
+        default = "" if value in (None, [], {}, "") else f"`{json.dumps(value)}`"
     meaning = " ".join(field.description.split())
     return f"| `{name}` | {default} | {', '.join(allowed)} | {meaning} |"
 

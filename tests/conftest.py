@@ -1,7 +1,7 @@
 import awkward as ak
 import numpy as np
 import pytest
-from support import BRANCHES, SAMPLE, columns_of, config_of, read_tree, reduced, write_tree
+from support import BRANCHES, FLAT, SAMPLE, columns_of, config_of, read_tree, reduced, write_tree
 
 import nimrod_ml
 from nimrod_ml.core.nuclides import masses
@@ -29,7 +29,7 @@ def clean(sample, tmp_path_factory):
 @pytest.fixture(scope="session")
 def simulated(tmp_path_factory):
     path = tmp_path_factory.mktemp("simulated") / "events.root"
-    nimrod_ml.simulate(path, 80_000)
+    nimrod_ml.simulate(path, 80_000, FLAT)
     return path
 
 

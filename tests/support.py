@@ -19,6 +19,9 @@ SHARED = PROJECT.parent / "shared"
 DATA = SHARED / "data"
 BRANCHES = {name: name for name in ("Z", "A", "px", "py", "pz")}
 BEAM = {"projectile": "40Ar", "target": "27Al", "beam_energy": 47.0}
+# Simulator settings that give many sources of Z = 12, at every Ex/A.
+FLAT = {"charges": (11, 15), "excitation": (0.5, 12), "falloff": 0, "fusion": 0, "velocity": 0.9}
+PAPER = {"method": "three-source", "recipe": "paper"}
 
 needs_shared = pytest.mark.skipif(not DATA.exists(), reason="../shared/data is absent")
 
@@ -36,8 +39,8 @@ def config_of(*files, branches=BRANCHES, units=None, reaction=BEAM, source=None,
     } | tables
 
 
-def lone_source(path, nuclide="27Mg", neutrons="balance", charge=12, **branches):
-    source = {"method": "all", "neutrons": neutrons, "charge": charge}
+def lone_source(path, nuclide="27Mg", neutrons="balance", charge=12, recipe="learnt", **branches):
+    source = {"method": "all", "neutrons": neutrons, "charge": charge, "recipe": recipe}
     return config_of(
         path, branches=BRANCHES | branches, reaction={"projectile": nuclide}, source=source
     )

@@ -8,6 +8,8 @@ import pytest
 from support import (
     BRANCHES,
     DATA,
+    FLAT,
+    PAPER,
     SAMPLE,
     cli,
     config_of,
@@ -81,7 +83,9 @@ def as_toml(value):
 
 
 def test_too_few_events_exit_2_and_keep_the_reduction(tmp_path):
-    done = cli("run", SAMPLE.with_suffix(".toml"), "--out", tmp_path)
+    done = cli(
+        "run", SAMPLE.with_suffix(".toml"), "--out", tmp_path, "--set", "source.recipe=paper"
+    )
     assert done.returncode == 2
     assert "Too few events" in done.stderr
     assert "Traceback" not in done.stderr
@@ -103,7 +107,7 @@ def test_the_limit_on_analysed_events(analysed, monkeypatch):
 
 def test_saved_networks_give_the_same_answers_on_the_same_events(analysed, tmp_path):
     config, out, results = analysed
-    nimrod_ml.reduce(config, tmp_path)
+    shutil.copy(out / "events.root", tmp_path)
     applied = read_tree(nimrod_ml.apply_networks(out, tmp_path), "applied")
     np.testing.assert_allclose(
         applied.latent, read_tree(out / "results.root", "derived").latent, atol=1e-5
@@ -113,15 +117,18 @@ def test_saved_networks_give_the_same_answers_on_the_same_events(analysed, tmp_p
         axis=0
     )
     np.testing.assert_allclose(accuracy, scan.accuracy, atol=0.03)
-    nimrod_ml.reduce(nimrod_ml.load_config(config, ["source.charge=13"]), tmp_path)
+    nimrod_ml.reduce(
+        nimrod_ml.load_config(config, ["source.charge=13", "source.recipe=paper"]), tmp_path
+    )
     with pytest.raises(ConfigError, match="for Z = 12"):
         nimrod_ml.apply_networks(out, tmp_path)
 
 
-def test_systematics_cover_every_source(analysed, tmp_path, monkeypatch):
-    config, out, before = analysed
+def test_systematics_cover_every_source(simulated, tmp_path, monkeypatch, no_figures):
+    config = config_of(simulated, source=PAPER, analysis={"sections": ["caloric", "confusion"]})
+    config["confusion"] = {"network": "ideal"}
     monkeypatch.setattr("nimrod_ml.api.systematics.plot", lambda folder: None)
-    shutil.copy(out / "results.json", tmp_path)
+    before = nimrod_ml.run(config, tmp_path)
     nimrod_ml.systematics(config, tmp_path)
     after = nimrod_ml.load_results(tmp_path).uncertainties
     assert {v.source for v in after.variations if v.values} == {
@@ -164,7 +171,9 @@ def test_with_no_measured_masses_there_is_no_temperature(tmp_path, simulated):
 
 def test_a_planted_change_comes_through_calorimetry(tmp_path):
     nimrod_ml.simulate(
-        tmp_path / "sim.root", 40_000, {"charges": (12, 12), "filter": False, "planted_change": 6.5}
+        tmp_path / "sim.root",
+        40_000,
+        FLAT | {"charges": (12, 12), "filter": False, "planted_change": 4.5},
     )
     config = config_of(
         tmp_path / "sim.root",
@@ -173,7 +182,7 @@ def test_a_planted_change_comes_through_calorimetry(tmp_path):
     )
     results = nimrod_ml.run(config, tmp_path)
     (peak,), (temperature,) = results.transition.peaks, results.transition_in_temperature.peaks
-    assert peak.value == pytest.approx(6.5, abs=0.4)
+    assert peak.value == pytest.approx(4.5, abs=0.4)
     measured = np.interp(peak.value, results.caloric.ex_per_a, results.caloric.temperature)
     assert temperature.value == pytest.approx(measured, abs=0.5)
     assert "no proof of a phase transition" in (tmp_path / "report.html").read_text()

@@ -59,6 +59,7 @@ weight = "ex_true"
 momentum = "MeV/c"
 [source]
 fit_events = 20000
+recipe = "paper"
 [autoencoder]
 compare_layers = []
 """
@@ -97,6 +98,21 @@ def test_any_split_gives_the_same_events(campaign, tmp_path, tasks, method):
     assert_identical(
         read_tree(tmp_path / "events.root"), reduced(config, tmp_path / "local", threads=2)
     )
+
+
+def test_tasks_apply_the_learnt_assignment_without_tensorflow_and_alike_for_any_split(
+    campaign, tmp_path
+):
+    config = nimrod_ml.load_config(campaign[0], ["source.recipe=learnt"])
+    local = cli(
+        "reduce", campaign[0], "--out", tmp_path / "local", "--set", "source.recipe=learnt",
+        environment={"PYTHONPROFILEIMPORTTIME": "1"},
+    )  # fmt: skip
+    assert "numba" in local.stderr
+    assert " tensorflow" not in local.stderr
+    run_tasks(tmp_path, stages.plan(config, tmp_path, tasks=37))
+    stages.merge(tmp_path)
+    assert_identical(*(read_tree(out / "events.root") for out in (tmp_path, tmp_path / "local")))
 
 
 def test_only_what_is_missing_is_done_again_even_after_a_move(campaign, tmp_path, monkeypatch):

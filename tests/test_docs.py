@@ -1,5 +1,6 @@
 """The docs are run, not only read."""
 
+import json
 import os
 import re
 import runpy
@@ -24,6 +25,17 @@ def test_the_tutorial(tmp_path):
     assert "My experiment" in (tmp_path / "z12" / "report.html").read_text()
     assert nimrod_ml.load_results(tmp_path / "z12").uncertainties.trees_reread
     assert (tmp_path / "charges" / "confusion.pdf").exists()
+
+
+def test_the_example_notebook(tmp_path, capsys, monkeypatch):
+    cells = json.loads((DOCS / "example.ipynb").read_text())["cells"]
+    code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    (tmp_path / "cells.py").write_text("\n".join(code))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    left = runpy.run_path(tmp_path / "cells.py")
+    assert "failed the cut 'complete'" in capsys.readouterr().out
+    assert left["figure"]._repr_png_().startswith(b"\x89PNG")
+    assert len(left["results"].parts) >= 5
 
 
 def test_the_spin_model():

@@ -102,7 +102,7 @@ def test_the_guards_keep_gemini_from_being_called_localised():
     ("column", "edges", "names"),
     [
         ("z_source", [], [f"z_source = {z}" for z in range(11, 15)]),
-        ("z_total", [0, 16, 50, 60], ["0 ≤ z_total < 16", "16 ≤ z_total < 50"]),
+        ("z_total", [0, 22, 50, 60], ["0 ≤ z_total < 22", "22 ≤ z_total < 50"]),
     ],
 )
 def test_a_split_is_each_class_analysed_alone(ranged, column, edges, names):
@@ -110,7 +110,7 @@ def test_a_split_is_each_class_analysed_alone(ranged, column, edges, names):
     results = nimrod_ml.analyse_events(ranged, sections=["caloric", "signals"], overrides=split)
     assert list(results.parts) == names
     assert sum(part.events.selected for part in results.parts.values()) == len(ranged)
-    first = ranged.where(ranged[column] < (16 if edges else 12))
+    first = ranged.where(ranged[column] < (22 if edges else 12))
     np.testing.assert_array_equal(
         results.parts[names[0]].caloric.temperature, nimrod_ml.caloric_curve(first).temperature
     )

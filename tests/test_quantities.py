@@ -3,7 +3,7 @@
 import awkward as ak
 import numpy as np
 import pytest
-from support import BEAM, BRANCHES, SAMPLE, config_of, read_tree, reduced, write_tree
+from support import BEAM, BRANCHES, PAPER, SAMPLE, config_of, read_tree, reduced, write_tree
 
 import nimrod_ml
 from nimrod_ml import Status
@@ -168,7 +168,7 @@ def test_a_new_quantity_needs_only_its_entry(tmp_path, monkeypatch):
 
 def test_a_range_is_the_union_of_its_charges():
     def rebuilt(charge):
-        config = config_of(SAMPLE, source={"method": "three-source", "charge": charge}, detector={})
+        config = config_of(SAMPLE, source=PAPER | {"charge": charge}, detector={})
         return nimrod_ml.reconstruct(None, config)
 
     whole = rebuilt([11, 13])

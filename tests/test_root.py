@@ -11,6 +11,7 @@ import pytest
 from support import (
     BEAM,
     BRANCHES,
+    PAPER,
     PROJECT,
     SAMPLE,
     assert_same_events,
@@ -176,7 +177,7 @@ def test_drawing_the_results(analysed, tmp_path):
 def test_rdataframe_selects_the_same_events(simulated, tmp_path):
     events = read_tree(simulated)[:20_000]
     path = write_tree(tmp_path / "in.root", columns_of(events) | {"entry": np.arange(len(events))})
-    ours = reduced(config_of(path, source={"method": "three-source"}), tmp_path)
+    ours = reduced(config_of(path, source=PAPER), tmp_path)
     subprocess.run(
         [
             sys.executable,

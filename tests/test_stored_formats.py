@@ -1,5 +1,6 @@
 """What a released version stored keeps opening. Never regenerate these files; add new ones."""
 
+import json
 import shutil
 
 import numpy as np
@@ -19,6 +20,9 @@ def test_format_1(tmp_path, monkeypatch):
     np.testing.assert_allclose(applied.latent, derived.latent, atol=1e-4)
 
     monkeypatch.setattr("nimrod_ml.publish.outputs.publish", lambda *arguments: None)
-    again = nimrod_ml.analyse(read_reduction(out).config, out)
+    old_config = json.loads((out / "results.json").read_text())["config"]  # it names no recipe
+    again = nimrod_ml.analyse(old_config, out)
+    assert (stored.config.source.recipe, again.config.source.recipe) == ("paper", "paper")
+    assert len(nimrod_ml.load_events(out).latent) == read_reduction(out).events.selected
     assert again.events == stored.events
     np.testing.assert_allclose(again.caloric.temperature, stored.caloric.temperature, rtol=1e-9)

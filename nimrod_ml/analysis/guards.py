@@ -12,7 +12,7 @@ ONSET_SHARE = 0.75  # while ⟨Zmax⟩/Z is above this, decay channels are still
 _CLEARLY_BROKEN = 0.65  # once ⟨Zmax⟩/Z has been below this, a later rise is no onset
 _ONSET_BINS = 40
 # Calorimetry steps with the Q value of each partition, which makes narrow peaks of its own.
-_CALORIMETRY_STEP = {"balance": 7.0, "measured": 4.0}  # MeV, for the whole source
+_CALORIMETRY_STEP = {"balance": 7.0, "counted": 7.0, "measured": 4.0}  # MeV, for the whole source
 _NUCLEONS_PER_PROTON = 2.25  # of a typical source; the step is only a scale
 
 

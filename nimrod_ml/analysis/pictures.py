@@ -9,6 +9,7 @@ import numpy as np
 from nimrod_ml.core.events import Events
 from nimrod_ml.core.particles import Particles
 from nimrod_ml.core.records import Array, Curve, Density
+from nimrod_ml.detector.layout import bands_of
 from nimrod_ml.observables.event_sums import totals
 from nimrod_ml.results.check import RingSpectrum
 from nimrod_ml.source.fit_bins import fit_rings
@@ -106,7 +107,7 @@ def ring_spectra(events: Events, selector: Selector) -> dict[str, list[RingSpect
         found = fit_rings(np.histogram(theta + 5e-4, THETA_EDGES)[0], None)
         rings = [(THETA_EDGES[low], THETA_EDGES[high], share) for low, high, share in found]
     else:
-        rings = list(detector.rings)
+        rings = [band[:3] for band in bands_of(detector)]
     spectra: dict[str, list[RingSpectrum]] = {}
     for name, own in _species(particles):
         edges = edges_for(energy[own], _SPECTRUM_BINS)

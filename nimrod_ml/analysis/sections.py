@@ -73,7 +73,7 @@ def analyse_table(
     # The matrices are small: BLAS threads would only spin, and make sums depend on their number.
     with threadpool_limits(1):
         whole = _analysed(events, reduction, config, threads, signals)
-        notes, parts = [*warnings, *whole.results.warnings], {}
+        notes, parts = [*whole.results.warnings, *warnings], {}
         for name, keep in classes(events, config, split_by) if split_by else ():
             try:
                 _require_some(keep)
@@ -152,11 +152,7 @@ def _cut_flow(stored: CutFlow, analysed: int) -> CutFlow:
 
 
 def _warnings(measurement: Measurement, reduction: Reduction) -> list[str]:
-    found = []
-    if skipped := sum(record.skipped is not None for record in reduction.inputs):
-        found.append(
-            f"{skipped} of {len(reduction.inputs)} input files were bad, and were skipped."
-        )
+    found = reduction.warnings
     if measurement.axis in _FROM_THE_PARTITION:
         found.append(
             f"{measurement.axis} is computed from the same fragments as the partition, so some "

@@ -9,8 +9,8 @@ import awkward as ak
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from nimrod_ml.config.detector import Detector
 from nimrod_ml.config.loading import ConfigLike, load_config, validated
-from nimrod_ml.config.reduction import Detector
 from nimrod_ml.core.draws import Purpose, keys
 from nimrod_ml.core.limits import MAX_CHARGE, MAX_MASS_NUMBER
 from nimrod_ml.core.particles import MASS_MEASURED, Particles, offsets_of
@@ -19,6 +19,7 @@ from nimrod_ml.engine.event_file import read_reduction
 from nimrod_ml.engine.in_memory import reduce_in_memory
 from nimrod_ml.errors import InputError
 from nimrod_ml.io.arrays import arrays_by_reaction
+from nimrod_ml.io.geometry import with_modules
 from nimrod_ml.io.writing import open_root_file, stored_text
 from nimrod_ml.source.table import FRAGMENT_BRANCHES, EventTable
 
@@ -127,8 +128,7 @@ def detect(particles: Any, detector: Mapping[str, Any] | None = None, *, seed: i
     given = Particles(
         offsets_of(counts), z.astype(np.uint8), a.astype(np.uint16), px, py, pz, flags
     )
-    given = given.where(z > 0)  # as reading does, before the filter counts places in the event
-    settings = validated(Detector, dict(detector or {}), ())
+    settings = with_modules(validated(Detector, dict(detector or {}), ()), ".")
     seen, index = detect_particles(
         given, settings, keys(seed, Purpose.DETECTION, 0, np.arange(len(given)))
     )
@@ -136,7 +136,7 @@ def detect(particles: Any, detector: Mapping[str, Any] | None = None, *, seed: i
     fields = {name: events[name] for name in events.fields}
     for name, values in fields.items():
         if not values.layout.purelist_isregular and ak.all(ak.num(values) == counts):
-            fields[name] = ak.unflatten(ak.flatten(values)[z > 0][index], seen.counts)
+            fields[name] = ak.unflatten(ak.flatten(values)[index], seen.counts)
     reported = (seen.z.astype(np.int32), seen.a.astype(np.int32), seen.px, seen.py, seen.pz)
     for name, values in zip(
         FRAGMENT_BRANCHES, (*reported, seen.flags & MASS_MEASURED), strict=True

@@ -164,10 +164,12 @@ def _analysed(config: Config, out: Path, threads: int | None, warnings: Sequence
 
 def matched_config(config: Config, reduction: Reduction, events: object) -> Config:
     """`config`, if it describes the reduction that made `events`."""
+    if reduction.format_version == 1:  # its config could not yet name the recipe that it used
+        config = config.with_recipe("paper")
     asked, made = config.reduction_settings(), reduction.config.reduction_settings()
     if differing := [name for name in asked if asked[name] != made[name]]:
         raise ConfigError(
             f"{events} was reduced with other settings of {' and '.join(differing)}"
             " (branches and units count as a reaction's). Run `reduce` again, or use `run`."
         )
-    return config
+    return config.model_copy(update={"detector": reduction.config.detector})  # with its modules

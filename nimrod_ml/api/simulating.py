@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nimrod_ml.config.loading import load_config, validated
-from nimrod_ml.config.reduction import Simulation
+from nimrod_ml.config.reading import Reaction
+from nimrod_ml.config.simulation import Simulation
 from nimrod_ml.core.files import write_file
 from nimrod_ml.core.progress import stage
 from nimrod_ml.core.threads import thread_count
+from nimrod_ml.engine.models import read_model
 from nimrod_ml.errors import ConfigError
+from nimrod_ml.io.geometry import with_modules
 from nimrod_ml.simulation.writing import block_count, write_simulation
 
 if TYPE_CHECKING:
     from nimrod_ml.results.record import Results
 
-DEMO_EVENTS = 175_000  # for each reaction, of which about 11% give a source of Z = 12
+DEMO_EVENTS = 260_000  # for each reaction, of which about 8% give a source of Z = 12
 _DEMO_TARGETS = ("27Al", "48Ti")
 _REACTION = """
 [[reactions]]
@@ -52,13 +55,25 @@ def simulate(
 ) -> Simulation:
     """Write simulated events to a ROOT file, and return the settings used.
 
-    `settings` holds keys of `Simulation`, and `overrides` are texts such as ``"target=48Ti"``.
+    Parameters
+    ----------
+    out, events
+        The file, and how many collisions it is to hold.
+    settings
+        Keys of `Simulation`. Paths in them start at the working directory.
+    overrides
+        Texts such as ``"target=48Ti"``.
     """
     if events < 1:
         raise ConfigError("The number of events must be at least 1.")
     checked = validated(Simulation, dict(settings or {}), overrides)
+    checked = checked.model_copy(update={"detector": with_modules(checked.detector, ".")})
+    decays = None
+    if checked.decays:
+        at_rest = checked.decays.model_copy(update={"at_rest": True})
+        decays = read_model(at_rest, Reaction(projectile=checked.projectile), ".")
     advance = stage(f"Simulating {checked.projectile}+{checked.target}", block_count(events))
-    write_simulation(Path(out), events, checked, thread_count(threads), advance)
+    write_simulation(Path(out), events, checked, decays, thread_count(threads), advance)
     return checked
 
 
@@ -72,7 +87,7 @@ def config_for(files: Mapping[str, Simulation]) -> str:
         for name, s in files.items()
     )
     first = next(iter(files.values()))
-    keys = first.detector.model_dump(mode="json", exclude_defaults=True)
+    keys = first.detector.model_dump(mode="json", exclude_defaults=True, exclude={"geometry"})
     detector = "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
     acceptance = f"\n[detector]  # NIMROD-like where no key says otherwise\n{detector}"
     return f"# Simulated events.\nseed = 1\n{reactions}{_REST}{acceptance if first.filter else ''}"

@@ -10,12 +10,15 @@ from typing import Any
 from nimrod_ml.analysis.headline import FROM_STORED_EVENTS, Headline
 from nimrod_ml.analysis.measurement import Measurement
 from nimrod_ml.api.figures import plot
-from nimrod_ml.api.folders import reduce
 from nimrod_ml.config.loading import ConfigLike, load_config
 from nimrod_ml.config.model import Config
 from nimrod_ml.core.progress import stage
-from nimrod_ml.engine.event_file import open_events
+from nimrod_ml.engine.event_file import open_events, read_reduction
+from nimrod_ml.engine.first_pass import save_calibrations
 from nimrod_ml.engine.listing import find_inputs
+from nimrod_ml.engine.plan import Workspace
+from nimrod_ml.engine.planner import make_plan
+from nimrod_ml.engine.scheduling import carry_out
 from nimrod_ml.errors import ConfigError, FitError, TooFewEventsError
 from nimrod_ml.results.record import Results
 from nimrod_ml.results.storage import load_results, save_results
@@ -27,7 +30,7 @@ def _reduction_variations(config: Config) -> Iterator[tuple[str, str]]:
     source = config.source
     yield from selector_for(config, 0).variations()
     if not all(reaction.branches.excitation for reaction in config.reactions):
-        if source.neutrons == "measured":
+        if source.neutrons != "balance":
             yield "neutron treatment", "source.neutrons=balance"
         else:
             for factor in (source.neutron_factor * 2 / 3, source.neutron_factor * 4 / 3):
@@ -35,6 +38,11 @@ def _reduction_variations(config: Config) -> Iterator[tuple[str, str]]:
     for step in (-1, 1):
         low, high = source.charges[0] + step, source.charges[-1] + step
         yield "source charge", f"source.charge={low if low == high else [low, high]}"
+
+
+def _same_training(first: Config, second: Config) -> bool:
+    """Whether one assignment serves both, so that training again would only add noise."""
+    return (first.seed, first.source.neutrons) == (second.seed, second.source.neutrons)
 
 
 def _require_same_run(config: Config, results: Results, skip_bad_files: bool) -> None:
@@ -59,17 +67,23 @@ def systematics(
     where they apply. The arguments are those of `reduce`.
     """
     settings, folder, results = load_config(config), Path(out), load_results(out)
+    if results.provenance.version == "0.1.0":  # its config could not yet name the recipe
+        settings = settings.with_recipe("paper")
     _require_same_run(settings, results, skip_bad_files)
     variations = [v for v in results.uncertainties.variations if v.source in FROM_STORED_EVENTS]
     nominal, changes = results.config, list(_reduction_variations(settings))
+    trained = read_reduction(folder).calibrations if settings.source.is_learnt else None
     advance = stage("Varying the reduction", len(changes))
     for source, setting in changes:
         with tempfile.TemporaryDirectory(dir=folder, prefix=".variation-") as scratch:
             try:
                 varied = load_config(settings, [setting])
-                reduce(
-                    varied, scratch, threads=threads, skip_bad_files=skip_bad_files, client=client
-                )
+                workspace = Workspace(Path(scratch).absolute())
+                plan = make_plan(varied, workspace, {}, skip_bad_files)
+                if trained and _same_training(varied, settings):
+                    plan = replace(plan, tasks=plan.tasks | {"spectra": ()})
+                    save_calibrations(plan, workspace, trained)
+                carry_out(plan, workspace, {}, threads, client)
                 with open_events(Path(scratch)) as events:
                     own = Measurement(events, nominal.model_copy(update={"source": varied.source}))
                     own.features.require_enough("the analysis")

@@ -28,6 +28,7 @@ def show_reduction(reduction: "Reduction", out: Path) -> Callable[[], None]:
     from nimrod_ml.cli.console import show
 
     notes = [f"Events: {out / 'events.root'}"]
-    if skipped := sum(record.skipped is not None for record in reduction.inputs):
-        notes.append(f"Skipped {skipped} bad inputs: see {out / 'bad_files.txt'}")
-    return lambda: show(((name, f"{count:,}") for name, count in reduction.events.rows()), notes)
+    if any(record.skipped for record in reduction.inputs):
+        notes.append(f"Skipped inputs: {out / 'bad_files.txt'}")
+    rows = [(name, f"{count:,}") for name, count in reduction.events.rows()]
+    return lambda: show(rows, notes, warnings=reduction.warnings)

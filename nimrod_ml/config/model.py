@@ -6,12 +6,14 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from nimrod_ml.config.analysis import Analysis, Autoencoder, Caloric, Confusion, Figures
 from nimrod_ml.config.base import Section
-from nimrod_ml.config.reading import KINEMATIC_FORMS, Branches, Reaction, Units
-from nimrod_ml.config.reduction import Detector, Source
+from nimrod_ml.config.detector import Detector
+from nimrod_ml.config.reading import KINEMATIC_FORMS, Branches, Model, Reaction, Units
+from nimrod_ml.config.reduction import Source
 from nimrod_ml.core.files import without_secrets
 
 MAX_THREE_SOURCE_ENERGY = 200.0  # MeV/u; above it the sources no longer overlap in velocity
 MAX_CUTS = 100
+MAX_MODELS = 6
 
 
 class Config(Section):
@@ -28,7 +30,9 @@ class Config(Section):
     reactions: tuple[Reaction, ...] = Field(min_length=1, max_length=100)
     source: Source = Source()
     selection: dict[str, str] = Field({}, max_length=MAX_CUTS)
+    """The table `[selection]`: named cuts on the computed quantities, in order."""
     detector: Detector | None = None
+    models: tuple[Model, ...] = Field((), max_length=MAX_MODELS)
     analysis: Analysis = Analysis()
     caloric: Caloric = Caloric()
     autoencoder: Autoencoder = Autoencoder()
@@ -46,10 +50,23 @@ class Config(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for reaction in self.reactions:
-            _check_forms(reaction)
+            check_forms(reaction)
             _check_method(reaction, self.source)
             if reaction.filter and self.detector is None:
                 raise ValueError(f"{reaction.name} has filter = true, which needs a [detector]")
+            _check_neutrons(reaction, self.source, self.detector)
+        for model in self.models:
+            if (model.reaction or 0) >= len(self.reactions):
+                raise ValueError(f"the model '{model.name}' names a reaction that is not there")
+            own = model.as_reaction(self.reactions[model.reaction or 0])
+            try:
+                check_forms(own)
+            except ValueError as error:
+                raise ValueError(
+                    f"the model '{model.name}' needs branches and units of its own: {error}"
+                ) from error
+        if len({model.name for model in self.models}) < len(self.models):
+            raise ValueError("each of the models needs a name of its own")
         if len({reaction.branches.extra for reaction in self.reactions}) > 1:
             raise ValueError("branches.extra must be the same for every reaction")
         return self
@@ -58,18 +75,25 @@ class Config(Section):
     def simulated(self) -> bool:
         return any(reaction.simulated for reaction in self.reactions)
 
+    @property
+    def training_models(self) -> list[Model]:
+        """Those that the assignment learns from."""
+        return [model for model in self.models if model.has_truth and self.source.is_learnt]
+
+    def with_recipe(self, recipe: str) -> Self:
+        return self.model_copy(update={"source": self.source.model_copy(update={"recipe": recipe})})
+
     def shareable(self) -> Self:
         """This config without any credentials in its URLs."""
-        reactions = tuple(
-            reaction.model_copy(
-                update={
-                    key: tuple(map(without_secrets, getattr(reaction, key)))
-                    for key in ("files", "friends")
-                }
+
+        def cleaned(table: Section, *keys: str) -> Section:
+            return table.model_copy(
+                update={key: tuple(map(without_secrets, getattr(table, key))) for key in keys}
             )
-            for reaction in self.reactions
-        )
-        return self.model_copy(update={"reactions": reactions})
+
+        reactions = tuple(cleaned(reaction, "files", "friends") for reaction in self.reactions)
+        models = tuple(cleaned(model, "files") for model in self.models)
+        return self.model_copy(update={"reactions": reactions, "models": models})
 
     def reduction_settings(self) -> dict[str, Any]:
         """What decides the selected events, apart from the seed and the files themselves."""
@@ -80,10 +104,16 @@ class Config(Section):
             exclude={"reactions": {"__all__": paths}},  # type: ignore[arg-type]
         )
         settings["source"]["charge"] = self.source.charge_label
+        if self.detector and self.detector.geometry:  # a file, which is known by its content
+            settings["detector"] |= {"geometry": True, "modules": None}
+        settings["models"] = [
+            model.model_dump(mode="json", exclude={"files"}) for model in self.training_models
+        ]
         return settings | {"selection": list(self.selection.items())}  # their order matters
 
 
-def _check_forms(reaction: Reaction) -> None:
+def check_forms(reaction: Reaction) -> None:
+    """Raise ValueError unless the branches give one whole form, with its units."""
     for quantity in KINEMATIC_FORMS[reaction.kinematics]:
         if getattr(reaction.units, quantity) is None:
             raise ValueError(f"units.{quantity} must be stated for {reaction.name}")
@@ -105,3 +135,21 @@ def _check_method(reaction: Reaction, source: Source) -> None:
         )
     if (source.method == "tag") != bool(reaction.branches.source_tag):
         raise ValueError("source.method = 'tag' and branches.source_tag go together")
+
+
+def _check_neutrons(reaction: Reaction, source: Source, detector: Detector | None) -> None:
+    if source.neutrons == "measured" and reaction.filter:
+        raise ValueError(
+            f"{reaction.name} has filter = true, and the filter sees no neutrons. Use "
+            "source.neutrons = 'balance', or 'counted' with a neutron ball"
+        )
+    if source.neutrons != "counted":
+        return
+    if source.recipe == "paper":
+        raise ValueError("the paper's recipe has no source.neutrons = 'counted'")
+    if not (detector and detector.neutron_efficiency):
+        raise ValueError("source.neutrons = 'counted' needs detector.neutron_efficiency")
+    if not (reaction.filter or reaction.branches.neutron_count):
+        raise ValueError(
+            f"source.neutrons = 'counted' needs branches.neutron_count for {reaction.name}"
+        )

@@ -71,13 +71,14 @@ class Branches(Section):
     module: str | None = None
     """Module number within the ring."""
     geometry: str | None = None
-    """A text table with the columns ring, module, theta and phi, relative to the config."""
+    """A text table of the modules' angles, as for `detector.geometry`, relative to the config."""
     good: str | None = None
     """Per-particle expression: only these particles count."""
     mass_measured: str | None = None
     """Per-particle expression: only these feed the thermometers."""
     source_tag: str | None = None
-    """Per-particle expression: these make up the source under `method = "tag"`."""
+    """Per-particle expression: these make up the source under `method = "tag"`, and are its true
+    members in `[[models]]`."""
     event_cut: str | None = None
     """Per-event expression: only these events count."""
     weight: str | None = None
@@ -92,6 +93,10 @@ class Branches(Section):
     """Excitation energy in MeV per nucleon, used in place of calorimetry."""
     true_excitation: str | None = None
     """A model's true Ex/A, stored as `ex_true` and drawn against the reconstructed value."""
+    true_source: str | None = None
+    """Per-event expression, for `[[models]]`: the event has a source of the wanted kind."""
+    neutron_count: str | None = None
+    """What a neutron ball counted, for `source.neutrons = "counted"`."""
     extra: Names = ()
     """Per-event branches to carry into `events.root`."""
 
@@ -178,3 +183,33 @@ class Reaction(Section):
                 "units": units.model_copy(update=own_units),
             }
         )
+
+
+class Model(Section):
+    """A model's events, before any detector. They go through `[detector]` and the same
+    reconstruction as the data. Its `branches` and `units` stand alone: nothing is inherited."""
+
+    name: str = Field("model", min_length=1, max_length=40)
+    """What figures and results call it."""
+    files: Names = Field(min_length=1)
+    """As for a reaction."""
+    at_rest: bool = False
+    """The events are lone decays, to be set in flight in simulated collisions."""
+    reaction: int | None = Field(None, ge=0)
+    """The index of the one reaction that it describes. By default it stands for all of them."""
+    branches: Branches = Branches()
+    units: Units = Units()
+
+    @property
+    def has_truth(self) -> bool:
+        """Whether the source's true members are known."""
+        return self.at_rest or bool(self.branches.source_tag)
+
+    def describes(self, reaction: int) -> bool:
+        return self.reaction in (None, reaction)
+
+    def as_reaction(self, like: Reaction) -> Reaction:
+        """How its files are read, if they hold events of the reaction `like`."""
+        own = {"files": self.files, "friends": (), "branches": self.branches, "units": self.units}
+        no_beam = {"target": None, "beam_energy": None} if self.at_rest else {}
+        return like.model_copy(update=own | no_beam | {"filter": False, "simulated": True})

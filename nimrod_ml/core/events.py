@@ -21,8 +21,9 @@ class Status(IntEnum):
     AMBIGUOUS_RESIDUE = 5
     NOT_PROJECTILE_LIKE = 6
     NOT_CENTRAL = 7
-    NO_SOURCE_MASS = 8
-    FAILED_SELECTION = 9
+    NO_SOURCE = 8
+    NO_SOURCE_MASS = 9
+    FAILED_SELECTION = 10
     """The first cut of ``[selection]``. The second cut has the next number, and so on."""
 
 

@@ -37,6 +37,11 @@ class Beam:
         return math.tanh(self.rapidity)
 
     @property
+    def centre_velocity(self) -> float:
+        """Of the centre of mass, as a fraction of the beam's."""
+        return math.tanh(self.centre_of_mass_rapidity) / self.velocity
+
+    @property
     def centre_of_mass_rapidity(self) -> float:
         mass = self.projectile.mass
         momentum = mass * math.sinh(self.rapidity)

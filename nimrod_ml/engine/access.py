@@ -69,8 +69,14 @@ class Access:
 
     @cached_property
     def _decoders(self) -> list[EventDecoder]:
-        keep_neutrons = self.config.source.neutrons == "measured"
-        return [EventDecoder(r, self.config.folder, keep_neutrons) for r in self.config.reactions]
+        config, neutrons = self.config, self.config.source.neutrons
+        # The filter's neutron ball needs the neutrons to count them.
+        return [
+            EventDecoder(
+                own, config.folder, neutrons == "measured" or (neutrons == "counted" and own.filter)
+            )
+            for own in config.reactions
+        ]
 
     def events(self, segment: Segment) -> Iterator[tuple[Events, Tally]]:
         """A segment's events as they were detected, a chunk at a time, and what was noticed."""

@@ -56,9 +56,9 @@ def check_inputs(
             reactions.append(_reaction_check(plan, glimpses, method, reduction is not None))
         advance()
     warnings = [_odd_runs(own.name, own.runs) for own in reactions if own.runs.odd]
-    return Check(
-        plan.config.shareable(), reduction.events if reduction else None, reactions, warnings
-    )
+    if reduction is None:
+        return Check(plan.config.shareable(), None, reactions, [], warnings)
+    return Check(plan.config.shareable(), reduction.events, reactions, reduction.warnings, warnings)
 
 
 def _glimpses(

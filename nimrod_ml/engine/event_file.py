@@ -36,7 +36,8 @@ def read_reduction(out: Path) -> Reduction:
 
 
 def _from_format_1(table: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 kept the fits and temperatures of all reactions in two lists."""
+    """Format 1 knew only the paper's recipe, and kept all reactions' fits in one list."""
+    table["config"]["source"]["recipe"] = "paper"
     calibrations = [
         {
             "fits": [fit for fit in table["fits"] if fit["reaction"] == reaction],

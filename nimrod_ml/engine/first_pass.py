@@ -12,10 +12,11 @@ from nimrod_ml.core.files import write_file
 from nimrod_ml.core.particles import Particles
 from nimrod_ml.core.records import Array
 from nimrod_ml.engine.ledger import Ledger
+from nimrod_ml.engine.models import read_models
 from nimrod_ml.engine.pieces import read_blocks, read_summary
 from nimrod_ml.engine.plan import Plan, Workspace
 from nimrod_ml.errors import ConfigError
-from nimrod_ml.source.calibrating import calibrate, needs_sample
+from nimrod_ml.learning.calibrating import calibrate, needs_sample
 from nimrod_ml.source.record import Calibration
 
 # The sample is too small to judge a rate of 0.1%; it catches only what is plainly wrong.
@@ -75,7 +76,14 @@ def store_calibrations(plan: Plan, workspace: Workspace, threads: int | None = N
                     yield _events_of(block, part.file)
 
     samples = [partial(sample, reaction) for reaction in range(len(plan.config.reactions))]
-    calibrations = calibrate(plan.config, samples, threads)
+    calibrations = calibrate(
+        plan.config, samples, read_models(plan.config, plan.config.training_models), threads
+    )
+    save_calibrations(plan, workspace, calibrations)
+
+
+def save_calibrations(plan: Plan, workspace: Workspace, calibrations: list[Calibration]) -> None:
+    """Store what the tasks of the second pass need."""
     digest = xxhash.xxh3_128_hexdigest(_adapter().dump_json(StoredCalibrations(calibrations, "")))
     stored = StoredCalibrations(calibrations, digest)
     write_file(workspace.fits_path(plan), _adapter().dump_json(stored))

@@ -10,12 +10,13 @@ from nimrod_ml.core.events import Events
 from nimrod_ml.engine.access import Access
 from nimrod_ml.engine.ledger import Ledger
 from nimrod_ml.engine.merging import record_of
+from nimrod_ml.engine.models import read_models
 from nimrod_ml.engine.pieces import Part
 from nimrod_ml.engine.plan import Segment
 from nimrod_ml.engine.planner import make_plan
 from nimrod_ml.errors import TooFewEventsError
 from nimrod_ml.io.tally import Tally
-from nimrod_ml.source.calibrating import calibrate
+from nimrod_ml.learning.calibrating import calibrate
 from nimrod_ml.source.reconstruction import Method, reconstruct
 from nimrod_ml.source.table import EventTable
 
@@ -23,6 +24,7 @@ from nimrod_ml.source.table import EventTable
 def reduce_in_memory(config: Config, arrays: Mapping[int, Any], threads: int | None) -> EventTable:
     """The table of all the events, with its cut flow and fits."""
     plan = make_plan(config, None, arrays, skip_bad_files=False)
+    config = plan.config  # with its geometry table read
     access, ledger = Access(config, plan.inputs, arrays), Ledger(plan)
     read = []
     for file in range(len(plan.inputs)):
@@ -38,7 +40,7 @@ def reduce_in_memory(config: Config, arrays: Mapping[int, Any], threads: int | N
                     yield from (events for events, _ in access.events(segment))
 
     samples = [partial(sample, reaction) for reaction in range(len(config.reactions))]
-    calibrations = calibrate(config, samples, threads)
+    calibrations = calibrate(config, samples, read_models(config, config.training_models), threads)
     methods = [Method.of(config, *numbered) for numbered in enumerate(calibrations)]
     tables = [reconstruct(events, methods[plan.inputs[events.file].reaction]) for events in read]
     if not tables:

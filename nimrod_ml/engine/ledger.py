@@ -5,10 +5,12 @@ from collections.abc import Iterable
 
 from nimrod_ml.engine.pieces import Part
 from nimrod_ml.engine.plan import Plan
-from nimrod_ml.errors import InputError
+from nimrod_ml.errors import ConfigError, InputError
 from nimrod_ml.io import plausibility
 from nimrod_ml.io.tally import Tally
 from nimrod_ml.source.selectors import selector_for
+
+_ENOUGH_FOR_NEUTRONS = 1000  # events
 
 
 class Ledger:
@@ -49,9 +51,23 @@ class Ledger:
                     if not plan.skip_bad_files:
                         raise error
                     self.lost[file] = str(error)
+        self._require_neutrons()
         if len(self.lost) == len(plan.inputs):
             raise InputError(f"Every input is bad. The first: {self.lost[0]}")
         needs_beam = selector_for(config, 0).seeks_projectile
         for index, reaction in enumerate(config.reactions):
             label = str(next(item.location for item in plan.inputs if item.reaction == index))
             plausibility.check_units(label, reaction, self.total(index), needs_beam)
+
+    def _require_neutrons(self) -> None:
+        """Without its neutrons, an event that is said to have them would read far too cold."""
+        plan = self._plan
+        for file, tally in self.tallies.items():
+            item = plan.inputs[file]
+            # A few events can lack them by chance, if others of the reaction have some.
+            judged = tally if tally["read"] >= _ENOUGH_FOR_NEUTRONS else self.total(item.reaction)
+            if file not in self.lost and judged.extremes.get("has_neutrons") == 0:
+                raise ConfigError(
+                    f"{item.location} holds no neutrons (Z = 0, A = 1), so source.neutrons = "
+                    f'"{plan.config.source.neutrons}" cannot be right. Use "balance".'
+                )

@@ -10,11 +10,13 @@ from typing import Any
 from nimrod_ml.config.model import Config
 from nimrod_ml.engine.access import Access
 from nimrod_ml.engine.listing import find_inputs, refuse_own_outputs
+from nimrod_ml.engine.models import model_digests
 from nimrod_ml.engine.plan import Plan, Segment, Stage, Task, Workspace, key_of
 from nimrod_ml.engine.splitting import Layouts, split_evenly, spread_sample
 from nimrod_ml.errors import NimrodError
+from nimrod_ml.io.geometry import with_modules
 from nimrod_ml.io.inputs import Location, fingerprint
-from nimrod_ml.source.calibrating import needs_sample
+from nimrod_ml.learning.calibrating import needs_sample
 from nimrod_ml.source.reconstruction import require_possible
 from nimrod_ml.version import __version__
 
@@ -31,6 +33,10 @@ def make_plan(
     task_bytes: int = LOCAL_TASK_BYTES,
 ) -> Plan:
     """Plan a reduction. Unless a split is asked for, that of a complete stored plan is kept."""
+    if config.detector:
+        config = config.model_copy(
+            update={"detector": with_modules(config.detector, config.folder)}
+        )
     require_possible(config)
     inputs = find_inputs(config, arrays, skip_bad_files)
     if workspace:
@@ -40,7 +46,8 @@ def make_plan(
         for reaction in config.reactions
         if (name := reaction.branches.geometry)
     ]
-    settings = key_of(__version__, config.seed, config.reduction_settings(), geometry)
+    tables = (geometry, config.detector and config.detector.modules, model_digests(config))
+    settings = key_of(__version__, config.seed, config.reduction_settings(), tables)
     contents = [(item.reaction, item.location.tree, item.digest) for item in inputs]
     key = key_of(settings, contents)
     if workspace and not tasks and task_bytes == LOCAL_TASK_BYTES:

@@ -21,7 +21,15 @@ from nimrod_ml.io.geometry import Geometry
 from nimrod_ml.io.pdg import from_pdg
 from nimrod_ml.io.tally import Tally
 
-_EVENT_VALUES = ("weight", "parent", "run", "extra_energy", "excitation", "true_excitation")
+_EVENT_VALUES = (
+    "weight",
+    "parent",
+    "run",
+    "extra_energy",
+    "excitation",
+    "true_excitation",
+    "neutron_count",
+)
 
 
 class EventDecoder:
@@ -35,10 +43,13 @@ class EventDecoder:
         self._values = {key: name for key in _EVENT_VALUES if (name := getattr(branches, key))}
         self._cuts = {
             key: Expression(text)
-            for key in ("good", "mass_measured", "source_tag", "event_cut")
+            for key in ("good", "mass_measured", "source_tag", "event_cut", "true_source")
             if (text := getattr(branches, key))
         }
-        self._geometry = branches.geometry and Geometry(str(Path(folder) / branches.geometry))
+        self._geometry = branches.geometry and Geometry(
+            str(Path(folder) / branches.geometry),
+            360.0 if reaction.units.angle == "deg" else 2 * math.pi,
+        )
         # Twice the beam's energy leaves room for pile-up and poor calibrations.
         self._max_kinetic = 2 * beam.kinetic_energy + 300 if (beam := reaction.beam) else 1e5
 
@@ -94,6 +105,10 @@ class EventDecoder:
                 reason = next(text for flag, text in FAULTS.items() if flags[at] & flag)
             listed = ", ".join(f"{name} = {value:.10g}" for name, value in shown.items())
             tally.example = f"entry {chunk.first + event} has {listed}: {reason}"
+        if cut := self._cuts.get("true_source"):
+            values["true_source"] = cut.per_event(chunk) != 0
+        if self._keep_neutrons:
+            tally.extremes["has_neutrons"] = float((particles.z == 0).any())
         extra = {name: chunk.per_event(name) for name in self._branches.extra}
         entry = np.arange(chunk.first, chunk.first + len(status))
         return Events(particles, status, file, entry, values, extra), tally

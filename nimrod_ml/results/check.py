@@ -53,13 +53,14 @@ class Check:
     events: CutFlow | None
     """None if the reduction stopped before it had counted."""
     reactions: list[ReactionCheck]
+    reduction_warnings: list[str]
     run_warnings: list[str]
     refusal: str = ""
     """Why the reduction gave no events, if it gave none."""
 
     @property
     def warnings(self) -> list[str]:
-        return [*filter(None, [self.refusal]), *self.run_warnings]
+        return [*filter(None, [self.refusal]), *self.reduction_warnings, *self.run_warnings]
 
     @property
     def simulated(self) -> bool:

@@ -45,7 +45,8 @@ def load_results(out: str | os.PathLike[str]) -> Results:
 
 
 def _from_format_1(table: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had one source charge, and did not store what its signals are called."""
+    """Format 1 knew one charge and one recipe, and did not store what its signals are called."""
+    table["config"]["source"]["recipe"] = "paper"
     names = {
         "labels": axis_labels(SIGNALS, range(1)),
         "titles": {signal.name: signal.title for signal in SIGNALS},

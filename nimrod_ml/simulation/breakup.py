@@ -1,210 +1,246 @@
-"""Microcanonical break-up of a hot nucleus into particle-stable isotopes.
+"""One-step break-up: a hot nucleus falls apart at once, into fragments that are still hot.
 
-The weight of a partition is its phase space in a free volume, times the bound levels of its
-fragments, with the Coulomb energy of touching Wigner-Seitz cells. Partitions are drawn exactly
-from the canonical ensemble by recursion, and kept with the chance that the kinetic energy makes
-up the wanted total; what is kept does not depend on the temperature used to draw it.
+A partition's weight is its phase space in a free volume, times the level densities of its
+fragments, with the Coulomb energy of Wigner-Seitz cells. Candidates are drawn from the canonical
+ensemble by a recursion over the mass number, and one is kept by how well its thermal energy fits
+what the source has left. So charge, mass, energy and momentum are all conserved.
 """
 
 import math
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nimrod_ml.core.compiled import compiled, inlined
-from nimrod_ml.core.nuclides import AMU, NEUTRON_MASS, Nuclide, masses, tabulated_masses
+from nimrod_ml.core.nuclides import AMU, Nuclide, tabulated_masses
 from nimrod_ml.core.records import Array
+from nimrod_ml.simulation.evaporation import (
+    EXCITATION,
+    LIGHTEST_EXCITABLE,
+    PX,
+    PY,
+    PZ,
+    A,
+    Z,
+    put,
+    random_direction,
+    to_laboratory,
+)
 
 _HBAR_C = 197.327  # MeV fm
 _NUCLEON_VOLUME = 1 / 0.16  # fm³
 _COULOMB = 0.6 * 1.44 / 1.17 / 3 ** (1 / 3)  # MeV, at a third of normal density
-_DRAWING_TEMPERATURES = np.geomspace(2.03, 16, 32)  # cooler, nearly every draw is the whole source
+_TEMPERATURES = np.geomspace(2.5, 14, 28)  # MeV
+_VOLUMES = np.geomspace(0.5, 30_000, 23)  # free volumes, in those of a nucleon in a nucleus
+_ISOBARS = 7  # charges tried for each mass number
+_CANDIDATES = 16
+_COLD = 1.0  # MeV per nucleon; a cooler source stays whole in practically every candidate
 
 
-class Isotopes(NamedTuple):
-    """Every fragment that a source can give, lightest first."""
+class Ensemble(NamedTuple):
+    """Canonical tables for sources of about one N/Z. Fragments are indexed by mass number."""
 
-    z: Array
-    a: Array
-    mass: Array
-    energy: Array  # mass excess less Coulomb self-energy, in MeV
-    spins: Array
-    ceiling: Array  # the highest bound excitation, in MeV
-    spacing: Array  # the number of states grows as exp(E / this), roughly as level schemes do
-
-
-def isotopes_within(source: Nuclide) -> Isotopes:
-    """The nuclides inside `source` that are bound against n, p and alpha emission."""
-    known, table, rows = tabulated_masses(), masses(), []
-    for a in range(1, source.a + 1):
-        for z in range(max(0, a - (source.a - source.z)), min(a, source.z) + 1):
-            gaps = [
-                table[z - dz, a - da] + table[dz, da] - known[z, a]
-                for dz, da in ((0, 1), (1, 1), (2, 4))
-                if z >= dz and a > da and np.isfinite(table[z - dz, a - da])
-            ]
-            if np.isfinite(known[z, a]) and min(gaps, default=1) > 0:
-                spins = 2 if a % 2 else 3 if z % 2 else 1
-                energy = known[z, a] - a * AMU - _COULOMB * z**2 / a ** (1 / 3)
-                ceiling = min(gaps) if a > 5 else 0
-                rows.append((z, a, known[z, a], energy, spins, ceiling, min(2.5, 40 / a)))
-    z_all, a_all, *rest = np.array(rows).T.copy()
-    return Isotopes(z_all.astype(np.int64), a_all.astype(np.int64), *rest)
+    first_charge: Array
+    """The lowest charge among each mass number's isobars."""
+    isobar_share: Array
+    """[temperature, mass number, isobar]."""
+    weight: Array
+    """[temperature, mass number]: the partition function of one fragment in unit volume."""
+    partition_function: Array
+    """[temperature, volume, mass number of the source]."""
+    mean_energy: Array
+    """Indexed alike, in MeV, on the scale of `energy`."""
+    energy: Array
+    """[Z, A]: the mass excess less the Coulomb self-energy; NaN for what is not tabulated."""
+    level_density: Array
+    """a, in 1/MeV, of volume and surface."""
 
 
 @compiled
-def _recursion(z: Array, a: Array, weights: Array, charge: int, nucleons: int) -> Array:
-    """Partition functions [Z, A], from A·Q(Z, A) = Σ a·ω·Q(Z − z, A − a)."""
-    table = np.zeros((charge + 1, nucleons + 1))
-    table[0, 0] = 1.0
-    for total_a in range(1, nucleons + 1):
-        for total_z in range(min(charge, total_a) + 1):
-            for k in range(len(z)):
-                if z[k] <= total_z and a[k] <= total_a:
-                    rest = table[total_z - z[k], total_a - a[k]]
-                    table[total_z, total_a] += a[k] * weights[k] * rest / total_a
-    return table
+def _recursion(weight: Array, energy: Array, volume: float) -> tuple[Array, Array]:
+    """Q(A) from A·Q(A) = Σ a·ω(a)·Q(A − a), and the mean energy Σ e(a)·ω(a)·Q(A − a)/Q(A)."""
+    total, mean = np.zeros(len(weight)), np.zeros(len(weight))
+    total[0] = 1.0
+    for size in range(1, len(weight)):
+        for a in range(1, size + 1):
+            term = volume * weight[a] * total[size - a]
+            total[size] += a * term / size
+            mean[size] += energy[a] * term
+        mean[size] /= total[size]
+    return total, mean
+
+
+@lru_cache(maxsize=8)
+def ensemble_for(heaviest: Nuclide) -> Ensemble:
+    """The tables for every source up to this one, with about its N/Z."""
+    known = tabulated_masses()
+    z, a = np.indices(known.shape)
+    energy = known - a * AMU - _COULOMB * z**2 / np.cbrt(np.maximum(a, 1))
+    sizes = np.arange(heaviest.a + 1)
+    level_density = (sizes / 16 + 0.14 * sizes ** (2 / 3)) * (sizes >= LIGHTEST_EXCITABLE)
+    on_line = np.rint(sizes * heaviest.z / heaviest.a).astype(np.int64)
+    first_charge = np.clip(on_line - _ISOBARS // 2, 0, len(known) - _ISOBARS)
+    charges = first_charge[:, None] + np.arange(_ISOBARS)
+    own = energy[charges, sizes[:, None]]
+
+    # The chemical potential of charge is the slope of the heavier isobars' energy at the source's
+    # Z/A.
+    slopes = ((own[:, _ISOBARS // 2 + 1] - own[:, _ISOBARS // 2 - 1]) / 2)[len(sizes) // 3 :]
+    potential = np.nanmean(slopes) if np.isfinite(slopes).any() else 0.0
+    shifted = own - potential * (charges - sizes[:, None] * heaviest.z / heaviest.a)
+    states = np.where(sizes[:, None] % 2, 2, np.where(charges % 2, 3, 1))
+    shares, weights, totals, means = [], [], [], []
+    for temperature in _TEMPERATURES:
+        free = shifted - (level_density * temperature**2)[:, None]
+        logs = np.nan_to_num(-free / temperature, nan=-np.inf) + np.log(states)
+        logs += (
+            1.5
+            * np.log(np.maximum(sizes, 1) * AMU * temperature / (2 * np.pi * _HBAR_C**2))[:, None]
+        )
+        # A term linear in the mass number changes no partition's share, and keeps the sums in
+        # range.
+        logs -= sizes[:, None] * np.max(logs[1:].max(axis=1) / sizes[1:] + 2.0 / sizes[1:] ** 0.5)
+        isobars = np.exp(logs) * _NUCLEON_VOLUME
+        weights.append(isobars.sum(axis=1))
+        shares.append(isobars / np.maximum(weights[-1], 1e-300)[:, None])
+        thermal = 1.5 * temperature + level_density * temperature**2
+        each = (shares[-1] * np.nan_to_num(shifted)).sum(axis=1) + thermal
+        tables = [_recursion(weights[-1], each, volume) for volume in _VOLUMES]
+        totals.append([total for total, _ in tables])
+        means.append([mean - 1.5 * temperature for _, mean in tables])
+    stacked = (np.array(table) for table in (shares, weights, totals, means))
+    return Ensemble(first_charge, *stacked, energy, level_density)  # type: ignore[call-arg]
 
 
 @inlined
-def _log_density(kinetic: float, bodies: int, temperature: float) -> float:
-    """Of the kinetic energy of `bodies` about their centre of mass."""
-    shape, x = 1.5 * (bodies - 1), kinetic / temperature
-    return (shape - 1) * math.log(x) - x - math.lgamma(shape)
+def _draw_candidate(
+    rng: Any, tables: Ensemble, cell: tuple[int, int], z: int, a: int, fragments: Array
+) -> tuple[int, float]:
+    """Fill `fragments` with Z and A. The heaviest takes the charge that is left.
+
+    Gives their number, and the canonical chance that the heaviest has that charge.
+    """
+    weight, total = tables.weight[cell[0]], tables.partition_function[cell[0], cell[1]]
+    shares = tables.isobar_share[cell[0]]
+    count = heaviest = charge = 0
+    while a > 0:
+        pick, size = rng.random() * a * total[a] / _VOLUMES[cell[1]], 0
+        while pick >= 0 and size < a:
+            size += 1
+            pick -= size * weight[size] * total[a - size]
+        pick, isobar = rng.random(), 0
+        while isobar < _ISOBARS - 1 and pick >= shares[size, isobar]:
+            pick, isobar = pick - shares[size, isobar], isobar + 1
+        fragments[count, Z], fragments[count, A] = tables.first_charge[size] + isobar, size
+        heaviest = count if size > fragments[heaviest, A] else heaviest
+        charge, count, a = charge + fragments[count, Z], count + 1, a - size
+    fragments[heaviest, Z] += z - charge
+    size = fragments[heaviest, A]
+    isobar = fragments[heaviest, Z] - tables.first_charge[size]
+    return count, shares[size, isobar] if 0 <= isobar < _ISOBARS else 0.0
 
 
 @compiled
-def _draw_partitions(
+def _choose_partition(
+    rng: np.random.Generator, tables: Ensemble, z: int, a: int, energy: float, volume: float
+) -> tuple[Array, float]:
+    """The Z and A of the fragments, and their temperature; no fragments if no candidate fits."""
+    place = math.log(volume * a / _VOLUMES[0]) / math.log(_VOLUMES[1] / _VOLUMES[0])
+    size = min(max(int(place + rng.random()), 0), len(_VOLUMES) - 1)
+    means, heat = tables.mean_energy[:, size, a], 0
+    while heat < len(means) - 2 and means[heat + 1] < energy:
+        heat += 1
+    heat += rng.random() * (means[heat + 1] - means[heat]) < energy - means[heat]
+    drawn_at = _TEMPERATURES[heat]
+
+    trial, kept = np.empty((a, 2), np.int64), np.empty((a, 2), np.int64)
+    summed, kept_count, temperature = 0.0, 0, 0.0
+    for _ in range(_CANDIDATES):
+        count, chance = _draw_candidate(rng, tables, (heat, size), z, a, trial)
+        thermal, density = energy, 0.0
+        for k in range(count if chance > 0 else 0):
+            thermal -= tables.energy[trial[k, Z], trial[k, A]]
+            density += tables.level_density[trial[k, A]]
+        if not (chance > 0 and thermal > 0):
+            continue
+        # The thermal energy is 1.5 (M − 1) T + a T², and nearly a Gaussian at the drawing T.
+        motion = 1.5 * (count - 1)
+        width = drawn_at * math.sqrt(motion + 2 * density * drawn_at)
+        miss = (thermal - motion * drawn_at - density * drawn_at**2) / width
+        weight = chance * math.exp(-0.5 * miss**2) / width
+        summed += weight
+        if rng.random() * summed < weight:
+            trial, kept, kept_count = kept, trial, count
+            temperature = 2 * thermal / (motion + math.sqrt(motion**2 + 4 * density * thermal))
+    return kept[:kept_count], temperature
+
+
+@compiled
+def break_up(
     rng: np.random.Generator,
-    kinds: Isotopes,
-    weights: Array,
-    table: Array,
-    temperature: float,
-    energies: Array,
-    out: Array,
-) -> tuple[Array, Array, Array]:
-    """Fill `out` with isotope indices; give each event's count, kinetic and gamma energy."""
-    counts = np.zeros(len(energies), np.int64)
-    kinetic, gamma = np.zeros(len(energies)), np.zeros(len(energies))
-    slope = 1 / kinds.spacing - 1 / temperature
-    rise = np.expm1(slope * kinds.ceiling)
-    n = 0
-    for event, energy in enumerate(energies):
-        for _ in range(2000):
-            charge, nucleons, bodies = table.shape[0] - 1, table.shape[1] - 1, 0
-            left, levels = energy, 0.0
-            while nucleons > 0:
-                pick, chosen = rng.random() * nucleons * table[charge, nucleons], -1
-                for k in range(len(weights)):
-                    if kinds.a[k] > nucleons or pick < 0:
-                        break
-                    if kinds.z[k] <= charge:
-                        rest = table[charge - kinds.z[k], nucleons - kinds.a[k]]
-                        pick -= kinds.a[k] * weights[k] * rest
-                        chosen = k if rest > 0 else chosen
-                out[n + bodies], bodies = chosen, bodies + 1
-                charge, nucleons = charge - kinds.z[chosen], nucleons - kinds.a[chosen]
-                if rng.random() * (1 + rise[chosen] / slope[chosen] / kinds.spacing[chosen]) > 1:
-                    levels += math.log1p(rng.random() * rise[chosen]) / slope[chosen]
-            for k in out[n : n + bodies]:
-                left -= kinds.energy[k]
-            left -= levels
-            # The density is highest for two bodies, where it peaks at 0.484.
-            if bodies == 1 or left <= 0:
-                continue
-            if rng.random() * 0.484 < math.exp(_log_density(left, bodies, temperature)):
-                counts[event], kinetic[event], gamma[event] = bodies, left, levels
-                break
-        n += counts[event]
-    return counts, kinetic, gamma
+    nuclei: Array,
+    at: int,
+    mass_table: Array,
+    tables: Ensemble,
+    volume: float,
+) -> int:
+    """Replace `nuclei[at]`, the last one, by its hot fragments, and give the new end.
+
+    `volume` is the free volume in normal nuclear volumes. A nucleus that stays whole, as a cool one
+    does, is left as it is, to evaporate.
+    """
+    source = nuclei[at]
+    z, a, mass = int(source[Z]), int(source[A]), mass_table[int(source[Z]), int(source[A])]
+    if not LIGHTEST_EXCITABLE < a < tables.weight.shape[1] or source[EXCITATION] < _COLD * a:
+        return at + 1
+    energy = mass - a * AMU - _COULOMB * z**2 / a ** (1 / 3) + source[EXCITATION]
+    fragments, temperature = _choose_partition(rng, tables, z, a, energy, volume)
+    count = len(fragments)
+    if count < 2:
+        return at + 1
+    mass += source[EXCITATION]
+    frame = (source[PX] / mass, source[PY] / mass, source[PZ] / mass)
+
+    own, kinetic, repulsion = nuclei[at : at + count], mass, 0.0
+    masses = np.empty(count)
+    for k in range(count):
+        heat = tables.level_density[fragments[k, A]] * temperature**2
+        masses[k] = mass_table[fragments[k, Z], fragments[k, A]] + heat
+        put(own[k], fragments[k, Z], fragments[k, A], heat, (0.0, 0.0, 0.0))
+        kinetic -= masses[k]
+        repulsion += fragments[k, Z] * (z - fragments[k, Z]) * (1 - fragments[k, A] / a)
+    coulomb = max(0.0, kinetic - 1.5 * (count - 1) * temperature)
+    for k in range(count):
+        share = fragments[k, Z] * (z - fragments[k, Z]) * (1 - fragments[k, A] / a)
+        push = math.sqrt(2 * masses[k] * coulomb * share / (repulsion + 1e-30))
+        outward = random_direction(rng)
+        for axis in range(3):
+            thermal = math.sqrt(masses[k] * temperature) * rng.standard_normal()
+            own[k, PX + axis] = thermal + push * outward[axis]
+    _balance(own, masses, max(kinetic, 0.0))
+    for k in range(count):
+        momentum = to_laboratory((own[k, PX], own[k, PY], own[k, PZ]), masses[k], frame)
+        own[k, PX], own[k, PY], own[k, PZ] = momentum
+    return at + count
 
 
-class Breakup:
-    """The decays of one source."""
-
-    def __init__(self, source: Nuclide) -> None:
-        self.source, self.kinds = source, isotopes_within(source)
-        coulomb = _COULOMB * source.z**2 / source.a ** (1 / 3)
-        self._ground = source.mass - source.a * AMU - coulomb
-
-    def _ensemble(self, temperature: float, volume: float) -> tuple[Array, Array]:
-        kinds, source = self.kinds, self.source
-        slope = 1 / kinds.spacing - 1 / temperature
-        levels = 1 + np.expm1(slope * kinds.ceiling) / slope / kinds.spacing
-        cells = (kinds.mass * temperature / (2 * math.pi * _HBAR_C**2)) ** 1.5
-        # Energies are counted from the source's own, per nucleon, to keep the sums in range.
-        excess = kinds.energy - self._ground * kinds.a / source.a
-        weights = kinds.spins * levels * cells * np.exp(-excess / temperature)
-        weights *= volume * source.a * _NUCLEON_VOLUME
-        return weights, _recursion(kinds.z, kinds.a, weights, source.z, source.a)
-
-    def _best_temperature(self, excitation: float, volume: float) -> float:
-        """The temperature at which draws are most often kept: the saddle point of ln Q + E/T."""
-
-        def entropy_bound(t: float) -> float:
-            return math.log(self._ensemble(t, volume)[1][-1, -1] / t**1.5) + excitation / t
-
-        low, high = 0, len(_DRAWING_TEMPERATURES) - 1
-        while low < high:
-            middle = (low + high) // 2
-            cooler, warmer = map(entropy_bound, _DRAWING_TEMPERATURES[middle : middle + 2])
-            low, high = (middle + 1, high) if warmer < cooler else (low, middle)
-        return float(_DRAWING_TEMPERATURES[low])
-
-    def decay(
-        self, rng: np.random.Generator, excitation: Array, volume: float
-    ) -> tuple[Array, Array, Array, Array, Array]:
-        """Break up sources of similar `excitation` (MeV) in `volume` normal volumes.
-
-        Returns the count per event, Z, A and momenta (3, n) in the source frame, and the gamma
-        energy per event. A source with no open channel stays whole and radiates.
-        """
-        kinds, source = self.kinds, self.source
-        temperature = self._best_temperature(float(excitation.mean()), volume)
-        chosen = np.empty((len(excitation) + 1) * source.a, np.int64)
-        counts, thermal, gamma = _draw_partitions(
-            rng,
-            kinds,
-            *self._ensemble(temperature, volume),
-            temperature,
-            excitation + self._ground,
-            chosen,
-        )
-        whole = counts == 0
-        chosen = np.insert(chosen[: counts.sum()], (np.cumsum(counts))[whole], len(kinds.z) - 1)
-        counts, gamma = np.maximum(counts, 1), np.where(whole, excitation, gamma)
-        event = np.repeat(np.arange(len(counts)), counts)
-        z, mass = kinds.z[chosen], kinds.mass[chosen]
-        kinetic = source.mass + excitation - gamma - np.bincount(event, mass)
-        momenta = _momenta(rng, event, z * (source.z - z), mass, thermal, np.maximum(kinetic, 0))
-        return counts, z, kinds.a[chosen], momenta, gamma
-
-
-def _momenta(
-    rng: np.random.Generator,
-    event: Array,
-    repulsion: Array,
-    mass: Array,
-    thermal: Array,
-    kinetic: Array,
-) -> Array:
-    """Thermal momenta, pushed outward by the Coulomb energy, that sum to zero and to `kinetic`."""
-
-    def total(values: Array) -> Array:
-        return np.asarray(np.bincount(event, values)[event])
-
-    def centred(momenta: Array) -> Array:
-        return np.array([p - mass * total(p) / total(mass) for p in momenta])
-
-    tiny = 1e-30
-    momenta = centred(rng.standard_normal((3, len(mass))) * np.sqrt(mass))
-    energy = (momenta**2).sum(axis=0) / (2 * mass) + tiny
-    push = repulsion * (total(mass) - mass) / total(mass) + tiny
-    coulomb = np.maximum(kinetic - thermal, 0)[event] * push / total(push)
-    momenta = centred(momenta * np.sqrt(thermal[event] / total(energy) + coulomb / energy))
-    squared = (momenta**2).sum(axis=0)
-    scale = np.ones_like(mass)
-    for _ in range(7):  # each pass gains a factor of about K/m on the relativistic balance
-        have = total(scale * squared / (np.sqrt(mass**2 + scale * squared) + mass))
-        scale *= kinetic[event] / (have + tiny)
-    return np.asarray(momenta * np.sqrt(scale) * (total(mass) > mass + NEUTRON_MASS / 2))
+@inlined
+def _balance(own: Array, masses: Array, kinetic: float) -> None:
+    """Shift and scale the momenta so that they sum to zero, and their energies to `kinetic`."""
+    for axis in range(PX, PZ + 1):
+        drift = total = 0.0
+        for k in range(len(own)):
+            drift, total = drift + own[k, axis], total + masses[k]
+        for k in range(len(own)):
+            own[k, axis] -= drift * masses[k] / total
+    scale = 1.0
+    for _ in range(5):  # each pass gains a factor of about K/m on the relativistic balance
+        have = 1e-30
+        for k in range(len(own)):
+            square = scale * (own[k, PX] ** 2 + own[k, PY] ** 2 + own[k, PZ] ** 2)
+            have += square / (math.sqrt(masses[k] ** 2 + square) + masses[k])
+        scale *= kinetic / have
+    for k in range(len(own)):
+        for axis in range(PX, PZ + 1):
+            own[k, axis] *= math.sqrt(scale)

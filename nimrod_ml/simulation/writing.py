@@ -1,38 +1,53 @@
 """Simulated events, written as a DAQ would write them."""
 
+import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from nimrod_ml.config.reduction import Simulation
-from nimrod_ml.core.draws import Purpose, keys
+from nimrod_ml.config.simulation import Simulation
+from nimrod_ml.core.events import Events
 from nimrod_ml.core.particles import MASS_MEASURED
 from nimrod_ml.core.records import Array
-from nimrod_ml.detector.filter import detect
+from nimrod_ml.detector.filter import filtered
 from nimrod_ml.errors import ConfigError
 from nimrod_ml.io.writing import TreeWriter, new_root_file, stored_text
-from nimrod_ml.simulation.generator import ORIGIN_SHIFT, Generator
+from nimrod_ml.simulation.collision import ORIGIN_SHIFT, collide, draw_excitation
+from nimrod_ml.simulation.conditions import conditions_for
+from nimrod_ml.simulation.models import ModelSample
 
-_BLOCK = 50_000
-_FORMAT_VERSION = 1
+_BLOCK = 20_000
+_FORMAT_VERSION = 2
 
 
 def write_simulation(
-    path: Path, events: int, settings: Simulation, threads: int, advance: Callable[[], None]
+    path: Path,
+    events: int,
+    settings: Simulation,
+    decays: ModelSample | None,
+    threads: int,
+    advance: Callable[[], None],
 ) -> None:
     """Write the tree ``events``. Each block of events has its own seed, whatever the threads."""
     if path.exists() and path.stat().st_size and stored_text(path, "simulation") is None:
         raise ConfigError(f"{path} exists and is not a simulation, so it was left alone.")
-    generator = Generator(settings)
+    conditions = conditions_for(settings)
+    order = decays.drawn_rows(np.random.default_rng(settings.seed), events) if decays else None
 
     def block(first: int) -> tuple[dict[str, Array], Array, dict[str, Array]]:
-        size = min(_BLOCK, events - first)
-        particles, truth = generator.generate(np.random.default_rng([settings.seed, first]), size)
-        if settings.filter:
-            event_keys = keys(settings.seed, Purpose.DETECTION, first + np.arange(size))
-            particles = detect(particles, settings.detector, event_keys)[0]
+        entry, rng = (
+            np.arange(first, min(first + _BLOCK, events)),
+            np.random.default_rng([settings.seed, first]),
+        )
+        given = decays.decays.take(order[entry]) if decays and order is not None else None
+        ex_per_a = draw_excitation(rng, conditions, len(entry)) if given is None else given.ex_per_a
+        collisions = collide(rng, conditions, ex_per_a, given)
+        made = replace(Events.of(collisions.particles), entry=entry)
+        seen = filtered(made, settings.detector, settings.seed) if settings.filter else made
+        particles = seen.particles
         columns = {
             "Z": particles.z.astype(np.int32),
             "A": particles.a.astype(np.int32),
@@ -42,12 +57,11 @@ def write_simulation(
             "mass_measured": particles.flags & MASS_MEASURED,
             "origin": particles.flags >> ORIGIN_SHIFT,
         }
-        return truth, particles.offsets, columns
+        return collisions.truth | seen.values, particles.offsets, columns
 
     with new_root_file(path) as file, ThreadPoolExecutor(threads) as pool:
-        file["simulation"] = (
-            f'{{"format_version": {_FORMAT_VERSION}, "settings": {settings.model_dump_json()}}}'
-        )
+        stored = settings.model_dump(mode="json", exclude={"decays": {"files"}})  # URLs hold tokens
+        file["simulation"] = json.dumps({"format_version": _FORMAT_VERSION, "settings": stored})
         tree = TreeWriter(file, "events")
         for start in range(0, events, _BLOCK * threads):
             for part in pool.map(

@@ -110,7 +110,7 @@ def published_balance(
     classes = len(settings.multiplicity_classes) + 1
     unseen = np.zeros((2, classes, charge.max(initial=0) + 1))
     for index in range(classes if settings.unseen else 0):
-        fits = [fit for fit in calibration.fits if fit.multiplicity_class == index]
+        fits = [fit for fit in calibration.fits if fit.multiplicity_class == index and fit.valid]
         for z in np.flatnonzero(np.bincount(charge)).tolist():
             unseen[:, index, z] = unseen_particles(fits, parent.with_charge(z))
     unseen_energy, unseen_mass = unseen[:, event_class, charge]

@@ -4,10 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from nimrod_ml.config.reduction import Detector
+from nimrod_ml.config.detector import Detector
 from nimrod_ml.core.nuclides import Nuclide
 from nimrod_ml.core.records import Array
-from nimrod_ml.detector.filter import threshold_of
+from nimrod_ml.detector.layout import bands_of, layout_of
 from nimrod_ml.source.spectra import THETA_EDGES
 
 Ring = tuple[int, int, float]  # first and past-the-last fine bin, and efficiency
@@ -18,23 +18,32 @@ _FIT_EDGES = np.searchsorted(
 _BLIND_IF_EXPECTED = 15  # particles; an empty stretch that should hold fewer may be chance
 
 
-def fit_rings(by_angle: Array, detector: Detector | None) -> list[Ring]:
-    """The angular bins of the fit, from the count of all light particles in each fine bin."""
-    hit = np.flatnonzero(by_angle)
+def _has_central_angles(by_angle: Array) -> bool:
+    """Many trees give each hit the central angle of its ring."""
     padded = np.pad(by_angle, 1)
     alone = (padded[:-2] == 0) & (padded[2:] == 0) & (by_angle >= _BLIND_IF_EXPECTED)
-    # Many trees give each hit the central angle of its ring, which must then not be subdivided.
-    central_angles = by_angle[alone].sum() > by_angle.sum() / 2
-    if detector is not None:
-        rings = [(_nearest(low), _nearest(high), share) for low, high, share in detector.rings]
-    elif central_angles and len(hit) > 1:
-        centres = THETA_EDGES[hit]
-        middles = (centres[1:] + centres[:-1]) / 2
-        edges = [2 * centres[0] - middles[0], *middles, 2 * centres[-1] - middles[-1]]
-        rings = [(_nearest(low), _nearest(high), 1.0) for low, high in pairwise(edges)]
+    return bool(by_angle[alone].sum() > by_angle.sum() / 2)
+
+
+def seen_rings(by_angle: Array) -> list[Ring]:
+    """The stretches of angle that are not blind, from the count of particles in each fine bin."""
+    hit = np.flatnonzero(by_angle)
+    if not _has_central_angles(by_angle) or len(hit) < 2:
+        return _between_gaps(by_angle, hit)
+    centres = THETA_EDGES[hit]
+    middles = (centres[1:] + centres[:-1]) / 2
+    edges = [2 * centres[0] - middles[0], *middles, 2 * centres[-1] - middles[-1]]
+    return [(_nearest(low), _nearest(high), 1.0) for low, high in pairwise(edges)]
+
+
+def fit_rings(by_angle: Array, detector: Detector | None) -> list[Ring]:
+    """The angular bins of the fit. Wide rings are subdivided, unless hits carry central angles."""
+    if detector is None:
+        rings = seen_rings(by_angle)
     else:
-        rings = _between_gaps(by_angle, hit)
-    cuts = [] if central_angles else _FIT_EDGES.tolist()
+        rings = [(_nearest(b.low), _nearest(b.high), b.coverage) for b in bands_of(detector)]
+    is_granular = _has_central_angles(by_angle) or (detector and detector.angles != "exact")
+    cuts = [] if is_granular else _FIT_EDGES.tolist()
     return [
         (first, last, share)
         for low, high, share in rings
@@ -61,11 +70,19 @@ def _between_gaps(by_angle: Array, hit: Array) -> list[Ring]:
     return [(low, high, 1.0) for low, high in zip(edges[::2], edges[1::2], strict=True)]
 
 
-def first_speed_bin(
-    by_speed: Array, edges: Array, nuclide: Nuclide, detector: Detector | None
-) -> int:
-    """The first bin that lies wholly above the energy threshold."""
+def whole_speed_bins(
+    seen: Array, rings: list[Ring], edges: Array, nuclide: Nuclide, detector: Detector | None
+) -> Array:
+    """[ring, speed bin]: whether the bin lies wholly between threshold and punch-through."""
     if detector is None:
-        return int(np.argmax(by_speed > 0)) + 1
-    gamma = 1 + threshold_of(detector, np.array(nuclide.z)) * nuclide.a / nuclide.mass
-    return int(np.searchsorted(edges, np.sqrt(gamma**2 - 1)))
+        first = np.argmax(seen.sum(axis=0) > 0) + 1
+        return np.broadcast_to(np.arange(seen.shape[1]) >= first, seen.shape)
+    layout, bands = layout_of(detector), bands_of(detector)
+    middles = [(THETA_EDGES[low] + THETA_EDGES[high]) / 2 for low, high, _ in rings]
+    holding = np.searchsorted([band.high for band in bands[:-1]], middles)
+    own = np.array([band.ring for band in bands])[holding]
+    lowest, highest = (
+        np.sqrt((1 + limit[own, nuclide.z, None] * nuclide.a / nuclide.mass) ** 2 - 1)
+        for limit in (layout.threshold, layout.punch_through)
+    )
+    return np.asarray((edges[:-1] >= lowest) & (edges[1:] <= highest))

@@ -24,20 +24,23 @@ SHARE_BACKWARD = 0.4  # how far the table reaches behind the target
 _REACH = 0.6  # and how far beyond the beam, and across it
 
 
-def share_tables(fits: list[SourceFit], beam: Beam) -> Array:
-    """The quasi-projectile's share [multiplicity class, species, p/m along, p/m across]."""
+def share_tables(fits: list[SourceFit], beam: Beam, cut: float) -> Array:
+    """The quasi-projectile's share [multiplicity class, species, p/m along, p/m across].
+
+    A species whose fit failed gets the rapidity `cut`, as the heavy fragments do.
+    """
     along = np.arange(-SHARE_BACKWARD, math.sinh(beam.rapidity) + _REACH, SHARE_STEP)
     across = np.arange(0, _REACH, SHARE_STEP)
     classes = 1 + max(fit.multiplicity_class for fit in fits)
     tables = np.zeros((classes, len(SPECIES), len(along), len(across)), np.float32)
+    along, across = along[:, None] + SHARE_STEP / 2, across + SHARE_STEP / 2
     for fit in fits:
-        tables[fit.multiplicity_class, list(SPECIES).index(fit.species)] = projectile_share(
-            fit.sources,
-            SPECIES[fit.species].mass,
-            beam.velocity,
-            along[:, None] + SHARE_STEP / 2,
-            across + SHARE_STEP / 2,
-        )
+        shares = faster_than(cut, 1.0, across, 0.0, along)
+        if fit.valid:
+            shares = projectile_share(
+                fit.sources, SPECIES[fit.species].mass, beam.velocity, along, across
+            )
+        tables[fit.multiplicity_class, list(SPECIES).index(fit.species)] = shares
     return tables
 
 

@@ -27,6 +27,8 @@ class Sources:
     four_momentum: Array
     """[source, (px, py, pz, E)] of the fragments together, in the laboratory."""
     multiplicity_class: Array
+    candidates: tuple[Particles, Array] | None = None
+    """Where membership is a matter of degree: all the events' particles, and the weight of each."""
 
     @property
     def velocity(self) -> Array:

@@ -55,6 +55,8 @@ class SourceFit:
     observed: Numbers
     fitted: Numbers
     """One row for each source."""
+    failure: str = ""
+    """Why the fit is not `valid`, and so is used for nothing."""
 
 
 @compiled

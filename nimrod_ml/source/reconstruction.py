@@ -10,9 +10,11 @@ from nimrod_ml.core.events import Events, Status
 from nimrod_ml.core.expressions import Expression
 from nimrod_ml.core.nuclides import parse_nuclide
 from nimrod_ml.core.records import Array
+from nimrod_ml.detector.layout import layout_of
 from nimrod_ml.errors import ConfigError
 from nimrod_ml.observables.quantities import QUANTITIES, Seen
-from nimrod_ml.source.calorimetry import EnergyBalance, published_balance
+from nimrod_ml.source.calorimetry import EnergyBalance
+from nimrod_ml.source.fitting import parameter_limits
 from nimrod_ml.source.members import Sources
 from nimrod_ml.source.record import Calibration
 from nimrod_ml.source.selectors import Selector, selector_for
@@ -49,7 +51,7 @@ def reconstruct(events: Events, method: Method) -> EventTable:
     """
     selector, settings = method.selector, method.selector.settings
     sources = selector.select(events, settings.charges)
-    balance = published_balance(sources, selector.parent, settings, selector.calibration)
+    balance = selector.balance(events, sources)
     table = _table(events, sources, balance, selector)
 
     keep = np.isfinite(balance.q_value)
@@ -131,7 +133,7 @@ def _identifiers(values: Array) -> Array:
 
 
 def require_possible(config: Config) -> None:
-    """Refuse, before any event is read, a source or a cut that cannot exist."""
+    """Refuse, before any event is read, a source, detector or cut that cannot exist."""
     heaviest = config.source.charges[-1]
     for reaction in config.reactions:
         nuclei = filter(None, (reaction.projectile, reaction.target))
@@ -140,6 +142,9 @@ def require_possible(config: Config) -> None:
                 f"source.charge asks for Z = {heaviest}, but {reaction.name} has only "
                 f"{available} protons. Check source.charge, projectile and target."
             )
+    parameter_limits(config.source, "p")
+    if config.detector:
+        layout_of(config.detector)
     for name, text in config.selection.items():
         try:
             Expression(text)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from nimrod_ml.config.detector import Detector
 from nimrod_ml.config.model import Config
-from nimrod_ml.core.records import Number
+from nimrod_ml.core.records import Number, Numbers
 from nimrod_ml.source.moving import SourceFit
 
 EVENTS_FORMAT = 2
@@ -22,6 +23,7 @@ class CutFlow:
     ambiguous_residue: int = 0
     not_projectile_like: int = 0
     not_central: int = 0
+    no_source: int = 0
     no_source_mass: int = 0
     failed_selection: dict[str, int] = field(default_factory=dict)
     """By the name of the first cut of ``[selection]`` that the event failed."""
@@ -46,6 +48,7 @@ class CutFlow:
             "fusion-like residue": self.ambiguous_residue,
             "source not projectile-like": self.not_projectile_like,
             "source not at the centre of mass": self.not_central,
+            "fused, or with no quasi-projectile": self.no_source,
             "source has no known mass": self.no_source_mass,
         }
         remarks = {
@@ -80,12 +83,35 @@ class InputRecord:
 
 
 @dataclass(frozen=True)
+class Assignment:
+    """A trained network, and what else its training showed."""
+
+    trained_on: str
+    layers: dict[str, Numbers]
+    least_chance: float
+    """An event with a smaller chance of having a source is vetoed."""
+    light_efficiency: list[Number]
+    """The shares of the source's hydrogen and helium that the detector sees."""
+    neutron_share: Number
+    """The share of all free neutrons that are the source's."""
+    heaviest_resolved: int
+    """The highest Z whose masses the data really measure."""
+    detector: Detector
+    """As configured, or else as read off the data."""
+    knobs: Numbers
+    """The settings at which the simulator best matches the data."""
+    knob_covariance: Numbers
+
+
+@dataclass(frozen=True)
 class Calibration:
     """What is learnt from a sample of one reaction, before any single event is rebuilt."""
 
     fits: list[SourceFit] = field(default_factory=list)
     neutron_temperature: list[Number] = field(default_factory=list)
     """MeV, for each multiplicity class; empty where the calorimetry needs none."""
+    assignment: Assignment | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -109,5 +135,13 @@ class Reduction:
         """MeV, by reaction and multiplicity class."""
         return [calibration.neutron_temperature for calibration in self.calibrations]
 
+    @property
+    def warnings(self) -> list[str]:
+        """What went wrong in the fit stage, and any inputs that were skipped."""
+        found = [line for calibration in self.calibrations for line in calibration.warnings]
+        if skipped := sum(record.skipped is not None for record in self.inputs):
+            found.append(f"{skipped} of {len(self.inputs)} input files were bad, and were skipped.")
+        return found
+
     def __str__(self) -> str:
-        return str(self.events)
+        return "\n".join([*(f"Warning: {line}" for line in self.warnings), str(self.events)])

@@ -15,13 +15,16 @@ from nimrod_ml.core.kinematics import Beam
 from nimrod_ml.core.nuclides import Nuclide, parse_nuclide
 from nimrod_ml.core.particles import TAGGED, Particles
 from nimrod_ml.core.records import Array
+from nimrod_ml.errors import FitError
 from nimrod_ml.source import veto
-from nimrod_ml.source.calorimetry import proton_temperature
+from nimrod_ml.source.assignment import Layers, learnt_chances, likeliest_members, sharpened
+from nimrod_ml.source.calorimetry import EnergyBalance, proton_temperature, published_balance
 from nimrod_ml.source.fitted_shares import fitted_chances, share_tables
 from nimrod_ml.source.fitting import fit_sources
 from nimrod_ml.source.members import Requirements, Sources, draw_sources
-from nimrod_ml.source.record import Calibration
+from nimrod_ml.source.record import Assignment, Calibration
 from nimrod_ml.source.spectra import light_spectra
+from nimrod_ml.source.weighted_calorimetry import weighted_balance
 
 Sample: TypeAlias = Callable[[], Iterable[Events]]  # gives the same chunks on every call
 ANY_CHARGE = range(1, 256)
@@ -52,7 +55,12 @@ class Selector(ABC):
     @property
     def needs_sample(self) -> bool:
         """Whether `calibrate` has anything to learn."""
-        return self.settings.neutrons == "balance"
+        return self.settings.recipe == "paper" and self.settings.neutrons == "balance"
+
+    @property
+    def neutron_share(self) -> float:
+        """The share of a reaction's free neutrons that are the source's."""
+        return 1.0
 
     @abstractmethod
     def select(self, events: Events, charges: range) -> Sources:
@@ -60,12 +68,29 @@ class Selector(ABC):
 
     def calibrate(self, sample: Sample) -> Calibration:
         """Learn from a sample of the reaction's events what single events cannot tell."""
+        classes = len(self.settings.multiplicity_classes) + 1
+        return Calibration(neutron_temperature=[self._proton_temperature(sample)] * classes)
+
+    def _proton_temperature(self, sample: Sample) -> float:
         for charges in (self.settings.charges, ANY_CHARGE):  # a rare charge may not be in it
             found = ((events, self.select(events, charges)) for events in sample())
             if (temperature := proton_temperature(found, self.settings)) is not None:
-                break
-        classes = len(self.settings.multiplicity_classes) + 1
-        return Calibration(neutron_temperature=[temperature or 0.0] * classes)
+                return temperature
+        return 0.0
+
+    def balance(self, events: Events, sources: Sources) -> EnergyBalance:
+        """The terms of Eq. 1 for the sources that `select` found in `events`."""
+        settings, detector = self.settings, self.config.detector
+        if settings.recipe == "paper":
+            return published_balance(sources, self.parent, settings, self.calibration)
+        counted = None
+        if settings.neutrons == "counted" and detector and detector.neutron_efficiency:
+            signal = events.values["neutron_count"][sources.rows] - detector.neutron_background
+            counted = signal / detector.neutron_efficiency * self.neutron_share
+        extra = events.values.get("extra_energy", np.zeros(len(events)))[sources.rows]
+        return weighted_balance(
+            sources, self.parent, settings, self.calibration.assignment, counted, extra
+        )
 
     def variations(self) -> list[tuple[str, str]]:
         """The method's own choices, as a name and an override, for the systematic error."""
@@ -102,6 +127,30 @@ class Central(Everything):
         return Requirements(None, (math.sinh(low), math.sinh(high)), Status.NOT_CENTRAL)
 
 
+class QuasiProjectile(Selector):
+    """What the methods share that seek the projectile's remains among other sources."""
+
+    seeks_projectile = True
+
+    @property
+    def neutron_share(self) -> float:
+        projectile, whole = self.beam.projectile, self.beam.composite
+        return (projectile.a - projectile.z) / max(whole.a - whole.z, 1)
+
+    def fitted(self, sample: Sample, consequence: str) -> Calibration:
+        """The three-source fits, and a warning that ends in `consequence` if any fails."""
+        spectra = light_spectra(sample(), self.beam, self.settings)
+        fits = fit_sources(*spectra, self.index, self.beam, self.config.detector, self.settings)
+        if not (failed := [f"{fit.species} ({fit.failure})" for fit in fits if not fit.valid]):
+            return Calibration(fits)
+        warning = (
+            f"The three-source fit of {self.reaction.name} failed for "
+            f"{'; '.join(dict.fromkeys(failed))}. {consequence} Check the beam energy, the units, "
+            "the frame and [detector]."
+        )
+        return Calibration(fits, warnings=[warning])
+
+
 class Tagged(Selector):
     """The particles that pass `branches.source_tag`."""
 
@@ -110,10 +159,8 @@ class Tagged(Selector):
         return draw_sources(events, chances, charges, Requirements(), self.config.seed)
 
 
-class RapidityCut(Selector):
+class RapidityCut(QuasiProjectile):
     """Every particle above one rapidity, in events that are not fusion-like."""
-
-    seeks_projectile = True
 
     @cached_property
     def landmarks(self) -> veto.Landmarks:
@@ -159,21 +206,78 @@ class ThreeSourceDraw(RapidityCut):
 
     @cached_property
     def share_tables(self) -> Array:
-        return share_tables(self.calibration.fits, self.beam)
+        return share_tables(self.calibration.fits, self.beam, self.landmarks.cut)
 
     def _chances(self, particles: Particles, event_class: Array) -> Array:
         return fitted_chances(particles, self.share_tables, event_class, self.landmarks.cut)
 
     def calibrate(self, sample: Sample) -> Calibration:
-        spectra = light_spectra(sample(), self.beam, self.settings)
-        with_neutrons = self.settings.neutrons == "measured"
-        fits = fit_sources(*spectra, self.index, self.beam, self.config.detector, with_neutrons)
-        protons = [fit.sources["quasi_projectile"] for fit in fits if fit.species == "p"]
-        return Calibration(fits, [source.temperature for source in protons])
+        found = self.fitted(
+            sample, "Those species join by the rapidity cut, and add no unseen particles."
+        )
+        protons = [fit for fit in found.fits if fit.species == "p"]
+        measured = 0.0
+        if not all(fit.valid for fit in protons):
+            measured = ThreeSourceDraw(self.config, self.index, found)._proton_temperature(sample)
+        temperatures = [
+            fit.sources["quasi_projectile"].temperature if fit.valid else measured
+            for fit in protons
+        ]
+        return replace(found, neutron_temperature=temperatures)
 
     def variations(self) -> list[tuple[str, str]]:
         seeds = [("assignment seed", f"seed={self.config.seed + step}") for step in (1, 2)]
         return super().variations() + seeds
+
+
+class Learnt(QuasiProjectile):
+    """A network gives each particle's chance of belonging to the source, and judges the event.
+
+    The likeliest particles are the source's fragments; the calorimetry weighs all by their chances.
+    `learning.calibrating` trains the network.
+    """
+
+    @property
+    def needs_sample(self) -> bool:
+        return True
+
+    @property
+    def assignment(self) -> Assignment:
+        assert self.calibration.assignment is not None  # `select` comes after the fit stage
+        return self.calibration.assignment
+
+    @property
+    def neutron_share(self) -> float:
+        learnt = self.assignment.neutron_share
+        return learnt if math.isfinite(learnt) else super().neutron_share
+
+    @cached_property
+    def _layers(self) -> Layers:
+        return Layers(
+            **{name: own.astype(np.float32) for name, own in self.assignment.layers.items()}
+        )
+
+    def select(self, events: Events, charges: range) -> Sources:
+        particles = events.particles
+        chances, has_source = learnt_chances(particles, self._layers, self.beam, charges[0])
+        members = likeliest_members(chances, particles.offsets, particles.z)
+        vetoed = ((has_source < self.assignment.least_chance) & self.settings.veto) * np.uint8(
+            Status.NO_SOURCE
+        )
+        sources = draw_sources(events, members, charges, Requirements(vetoed), self.config.seed)
+        own = np.repeat(sources.status == Status.SELECTED.value, particles.counts)
+        weights = sharpened(chances[own])
+        return replace(sources, candidates=(particles.take(sources.rows), weights))
+
+    def calibrate(self, sample: Sample) -> Calibration:
+        """The fits feed nothing here, but a failed one is the plainest sign of a wrong config."""
+        try:
+            return self.fitted(sample, "The learnt assignment does not use this fit.")
+        except FitError:  # too few events for it
+            return Calibration()
+
+    def variations(self) -> list[tuple[str, str]]:
+        return [("assignment seed", f"seed={self.config.seed + step}") for step in (1, 2)]
 
 
 _SELECTORS: dict[str, type[Selector]] = {
@@ -187,4 +291,5 @@ _SELECTORS: dict[str, type[Selector]] = {
 
 def selector_for(config: Config, reaction: int, calibration: Calibration | None = None) -> Selector:
     """The selector of one reaction. Until it is given a calibration, it can only make one."""
-    return _SELECTORS[config.source.method](config, reaction, calibration or Calibration())
+    kind = Learnt if config.source.is_learnt else _SELECTORS[config.source.method]
+    return kind(config, reaction, calibration or Calibration())
