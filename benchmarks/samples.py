@@ -71,3 +71,15 @@ def in_collisions(path, decays, events, **settings):
     """Write collisions, before any detector, whose sources are `decays`."""
     nimrod_ml.simulate(path, events, {"decays": decays, "filter": False} | settings)
     return path
+
+
+def gemini_decays():
+    """GEMINI++ decays of 27Mg at rest, in the form of `lone_decays`."""
+    velocities = {"vx": "Vx", "vy": "Vy", "vz": "Vz"}
+    return {
+        "name": "GEMINI++",
+        "files": [str(DATA / "gemini" / "gemini_27Mg_40k.root")],
+        "at_rest": True,
+        "branches": {"Z": "Z", "A": "A", "true_excitation": "ex_per_a"} | velocities,
+        "units": {"velocity": "cm/ns"},
+    }

@@ -30,13 +30,21 @@ def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not on the PATH")
 
 
+# The response takes ten seconds, so only the tests that are about it ask for it.
+DETECTOR_LEVEL = ["caloric", "signals", "transition", "confusion", "latent"]
+
+
 def config_of(*files, branches=BRANCHES, units=None, reaction=BEAM, source=None, **tables):
-    return {
-        "reactions": [reaction | {"files": [str(file) for file in files]}],
-        "branches": branches,
-        "units": units or {"momentum": "MeV/c"},
-        "source": {"method": "rapidity"} | (source or {}),
-    } | tables
+    return (
+        {
+            "reactions": [reaction | {"files": [str(file) for file in files]}],
+            "branches": branches,
+            "units": units or {"momentum": "MeV/c"},
+            "source": {"method": "rapidity"} | (source or {}),
+        }
+        | tables
+        | {"analysis": {"sections": DETECTOR_LEVEL} | tables.get("analysis", {})}
+    )
 
 
 def lone_source(path, nuclide="27Mg", neutrons="balance", charge=12, recipe="learnt", **branches):

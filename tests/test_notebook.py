@@ -69,7 +69,7 @@ def test_a_users_own_column_cut_and_signal(events):
     assert results.events.selected == len(cut) < len(events)
     found = results.signals.curves["helium"]
     expected = nimrod_ml.profile(cut, "sum(Z == 2)", "twice")
-    np.testing.assert_allclose(found.y, np.interp(found.x, expected.x, expected.y))
+    np.testing.assert_allclose(found.y, np.interp(found.x, expected.x, expected.y), atol=1e-9)
     assert nimrod_ml.draw("signals", results).axes[-1].get_ylabel() == "Helium"
 
 

@@ -39,8 +39,10 @@ def _name_of(value: float, column: str, config: Config) -> str:
 
 
 def part_config(config: Config) -> Config:
-    """The config of one class: no further split, and the ideal classifier for the networks."""
-    sections = tuple(name for name in config.analysis.sections if name != "latent")
+    """The config of one class: no further split or response, and the ideal classifier alone."""
+    sections = tuple(
+        name for name in config.analysis.sections if name not in ("latent", "response")
+    )
     analysis = {"sections": sections, "split_by": None, "split_edges": ()}
     return config.model_copy(
         update={

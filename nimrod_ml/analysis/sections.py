@@ -11,6 +11,7 @@ from nimrod_ml.analysis.headline import Headline
 from nimrod_ml.analysis.measurement import Measurement, numbers_in
 from nimrod_ml.analysis.network_inputs import network_sample
 from nimrod_ml.analysis.parts import classes, part_config
+from nimrod_ml.analysis.responding import at_true_level, respond, why_no_response
 from nimrod_ml.analysis.training import Trained, train
 from nimrod_ml.config.model import Config
 from nimrod_ml.core.progress import stage
@@ -18,9 +19,11 @@ from nimrod_ml.core.records import Array, Curve
 from nimrod_ml.core.resampling import binned_moments
 from nimrod_ml.errors import InputError, TooFewEventsError
 from nimrod_ml.observables.signals import SIGNALS, Signal
+from nimrod_ml.response.unfolding import Unfolded
 from nimrod_ml.results.record import RESULTS_FORMAT, EventTemperatures, Provenance, Results
 from nimrod_ml.results.summary import summarised
 from nimrod_ml.results.uncertainty import combined
+from nimrod_ml.simulation.models import ModelSample
 from nimrod_ml.source.record import CutFlow, Reduction
 from nimrod_ml.source.table import SelectedEvents
 from nimrod_ml.transition.confusion import threshold_grid
@@ -55,6 +58,7 @@ def analyse_table(
     threads: int | None = None,
     signals: tuple[Signal, ...] = SIGNALS,
     warnings: Sequence[str] = (),
+    models: Sequence[ModelSample] = (),
 ) -> Analysed:
     """Work out the sections that ``config.analysis`` names.
 
@@ -66,24 +70,44 @@ def analyse_table(
         The fragment signals to measure.
     warnings
         What is already known to be wrong with the events.
+    models
+        Those with truth, for the response's reference.
     """
     split_by = config.analysis.split_by
     if split_by:
         numbers_in(events, split_by)  # a mistake in the name is reported before the work
     # The matrices are small: BLAS threads would only spin, and make sums depend on their number.
     with threadpool_limits(1):
-        whole = _analysed(events, reduction, config, threads, signals)
+        if config.wants_response and (obstacle := why_no_response(events, reduction)):
+            warnings = [*warnings, f"Nothing is corrected for the detector. {obstacle}."]
+        whole = _analysed(events, reduction, config, threads, signals, models)
         notes, parts = [*whole.results.warnings, *warnings], {}
         for name, keep in classes(events, config, split_by) if split_by else ():
             try:
                 _require_some(keep)
                 own = _analysed(
-                    events.where(keep), reduction, part_config(config), threads, signals
+                    events.where(keep), reduction, part_config(config), threads, signals, ()
                 )
                 parts[name] = summarised(replace(own.results, inputs=[], fits=[]))
             except (TooFewEventsError, InputError) as error:
                 notes.append(f"The class {name} is left out. {error}")
     return replace(whole, results=summarised(replace(whole.results, warnings=notes, parts=parts)))
+
+
+def _with_response(analysed: Analysed, unfolded: Unfolded) -> Analysed:
+    found, per_event = analysed.results.transition, analysed.per_event
+    results = replace(
+        analysed.results,
+        transition=found and at_true_level(found, unfolded.response),
+        reconstructed_transition=found,
+        response=unfolded.response,
+        corrected=unfolded.corrected,
+        sensitivity=unfolded.sensitivity,
+    )
+    if unfolded.corrected:
+        on_true_scale = unfolded.corrected.true_scale(analysed.measurement.partitions.control)
+        per_event = per_event | {"ex_corrected": on_true_scale}
+    return replace(analysed, results=results, per_event=per_event)
 
 
 def _require_some(keep: Array) -> None:
@@ -97,6 +121,7 @@ def _analysed(
     config: Config,
     threads: int | None,
     signals: tuple[Signal, ...],
+    models: Sequence[ModelSample],
 ) -> Analysed:
     wanted = config.analysis.sections
     advance = stage("Measuring temperatures, signals and controls", 3)
@@ -114,6 +139,9 @@ def _analysed(
         controls = run_controls(features, measurement.cells, grid, replicates, config.seed)
     advance()
 
+    # Before TensorFlow is loaded, so that the two do not need their memory at once.
+    can_respond = config.wants_response and not why_no_response(events, reduction)
+    unfolded = respond(events, reduction, config, models, threads) if can_respond else None
     trained = train(measurement, inputs, headline.t_ap, threads)
     results = Results(
         format_version=RESULTS_FORMAT,
@@ -140,7 +168,8 @@ def _analysed(
         provenance=Provenance(__version__, {n: version(n) for n in _LIBRARIES}, reduction.key),
     )
     per_event = {"t_ap": headline.t_ap, **trained.per_event, "is_test": features.is_test}
-    return Analysed(results, measurement, trained, per_event)
+    analysed = Analysed(results, measurement, trained, per_event)
+    return _with_response(analysed, unfolded) if unfolded else analysed
 
 
 def _cut_flow(stored: CutFlow, analysed: int) -> CutFlow:

@@ -10,7 +10,7 @@ from nimrod_ml.config.reading import Names
 Width = Annotated[int, Field(ge=1, le=1024)]
 
 
-SectionName = Literal["caloric", "signals", "transition", "confusion", "latent"]
+SectionName = Literal["caloric", "signals", "transition", "response", "confusion", "latent"]
 MAX_PARTS = 7  # as many as a figure has distinct colours and markers
 
 
@@ -18,7 +18,8 @@ class Analysis(Section):
     """What is worked out, against which variable, and for which parts of the sample."""
 
     sections: tuple[SectionName, ...] = Field(get_args(SectionName), min_length=1)
-    """Only `confusion` and `latent` need TensorFlow."""
+    """Only `confusion` and `latent` need TensorFlow. Without `response`, every result stays at the
+    detector level."""
     sort_by: str = "ex_per_a"
     """The column of `events.root` that events are sorted by, such as `z_bound` or `e_t12`."""
     split_by: str | None = None

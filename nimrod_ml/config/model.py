@@ -76,6 +76,16 @@ class Config(Section):
         return any(reaction.simulated for reaction in self.reactions)
 
     @property
+    def wants_response(self) -> bool:
+        """Whether it is asked for, and the events are sorted by an Ex/A that is reconstructed."""
+        is_given = any(reaction.branches.excitation for reaction in self.reactions)
+        return (
+            "response" in self.analysis.sections
+            and self.analysis.sort_by == "ex_per_a"
+            and not is_given
+        )
+
+    @property
     def training_models(self) -> list[Model]:
         """Those that the assignment learns from."""
         return [model for model in self.models if model.has_truth and self.source.is_learnt]

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -37,3 +38,15 @@ def _private_scratch() -> str:
     # The cache holds machine code, so one that others can write must not be loaded.
     private = status.st_uid == os.getuid() and not status.st_mode & 0o077
     return str(folder) if private else tempfile.mkdtemp(prefix="nimrod-ml-")
+
+
+@compiled
+def _nothing() -> None:
+    pass
+
+
+def thread_pool(threads: int) -> ThreadPoolExecutor:
+    """Threads that may call compiled loops."""
+    # numba registers its types at the first call, and a thread that looks one up then would fail.
+    _nothing()
+    return ThreadPoolExecutor(threads)

@@ -1,7 +1,6 @@
 """The pass over the inputs that `check` makes: some events of every run."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from nimrod_ml.analysis import pictures
 from nimrod_ml.analysis.runs import compare_runs, run_sums
+from nimrod_ml.core.compiled import thread_pool
 from nimrod_ml.core.events import Events
 from nimrod_ml.core.files import without_secrets
 from nimrod_ml.core.progress import stage
@@ -92,7 +92,7 @@ def _glimpses(
                 raise
             return _Glimpse()
 
-    with ThreadPoolExecutor(thread_count(threads)) as pool:
+    with thread_pool(thread_count(threads)) as pool:
         return dict(zip(files, pool.map(patiently, files), strict=True))
 
 

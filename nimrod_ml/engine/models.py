@@ -76,3 +76,13 @@ def read_models(config: Config, models: Sequence[Model]) -> list[ModelSample]:
     return [
         read_model(model, config.reactions[model.reaction or 0], config.folder) for model in models
     ]
+
+
+def reference_models(config: Config) -> list[ModelSample]:
+    """Those that join the response's reference: their sources and true Ex/A are known."""
+    known = [
+        model
+        for model in config.models
+        if model.has_truth and (model.at_rest or model.branches.true_excitation)
+    ]
+    return read_models(config, known if config.wants_response else [])

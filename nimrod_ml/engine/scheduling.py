@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Callable, Generator, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from nimrod_ml.core.compiled import thread_pool
 from nimrod_ml.core.files import without_secrets
 from nimrod_ml.core.progress import stage
 from nimrod_ml.core.threads import thread_count
@@ -95,7 +95,7 @@ def _executor(
 ) -> Iterator[Submit]:
     with ExitStack() as stack:
         if client is None:
-            pool = stack.enter_context(ThreadPoolExecutor(thread_count(threads)))
+            pool = stack.enter_context(thread_pool(thread_count(threads)))
             worker = Worker(plan, workspace, arrays)
             yield lambda task: pool.submit(worker.run, task)
             return

@@ -1,12 +1,12 @@
 """The fit stage: what each reaction's selector learns from a sample of its events."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 
 from nimrod_ml.config.model import Config
+from nimrod_ml.core.compiled import thread_pool
 from nimrod_ml.core.events import Events
 from nimrod_ml.core.progress import stage
 from nimrod_ml.core.threads import thread_count
@@ -52,7 +52,7 @@ def calibrate(
         advance()
         return calibration
 
-    with ThreadPoolExecutor(thread_count(threads)) as pool:
+    with thread_pool(thread_count(threads)) as pool:
         return list(pool.map(one, range(len(samples))))
 
 

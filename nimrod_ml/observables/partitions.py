@@ -6,6 +6,10 @@ from nimrod_ml.core.records import Array, ratio
 
 MIN_IMF_CHARGE, MAX_IMF_CHARGE = 3, 30
 
+ONSET_SHARE = 0.75  # while ⟨Zmax⟩/Z is above this, decay channels are still opening
+_CLEARLY_BROKEN = 0.65  # once ⟨Zmax⟩/Z has been below this, a later rise is no onset
+_ONSET_BINS = 40
+
 
 def charges_of(zm: Array) -> Array:
     return np.arange(1, zm.shape[1] + 1)
@@ -72,3 +76,32 @@ def partition_name(row: Array) -> str:
     """Such as '8+2+1×2'."""
     counts = [(z, n) for z, n in enumerate(numbers(row[None])[0], 1) if n]
     return "+".join(f"{z}×{n}" if n > 1 else str(z) for z, n in reversed(counts))
+
+
+def onset_end(
+    control: Array,
+    weight: Array,
+    share: Array,
+    span: tuple[float, float],
+    whole_share: float = ONSET_SHARE,
+) -> float:
+    """Where the mean of `share`, Zmax/Z, falls through `whole_share` as `control` rises.
+
+    It is NaN for a sample that is already broken up in the whole lower half of its `span`.
+    """
+    edges = np.linspace(*span, _ONSET_BINS + 1)
+    where, middles = np.searchsorted(edges[1:-1], control), (edges[1:] + edges[:-1]) / 2
+    total, events = (
+        np.convolve(np.bincount(where, values, _ONSET_BINS), [1, 2, 1], "same")
+        for values in (weight * share, weight)
+    )
+    mean = ratio(total, events)
+    whole = np.flatnonzero(mean >= whole_share)
+    if not len(whole) or whole[0] >= _ONSET_BINS // 2:
+        return np.nan
+    broken = np.flatnonzero(mean < _CLEARLY_BROKEN)
+    last = whole[whole < broken[broken > whole[0]].min(initial=_ONSET_BINS)][-1]
+    if last == _ONSET_BINS - 1:
+        return float(edges[-1])
+    pair = [last + 1, last]
+    return float(np.interp(whole_share, np.nan_to_num(mean[pair]), middles[pair]))

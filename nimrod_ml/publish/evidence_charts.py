@@ -56,14 +56,17 @@ def information_in_temperature(found: InTemperature, onset: float = math.nan) ->
 
 def fisher_information(results: Results) -> Chart | None:
     """The transition finder's curve, against the sorting variable and against T."""
-    found, in_t = results.transition, results.transition_in_temperature
+    found, in_t = results.finder, results.transition_in_temperature
     if found is None:
         return None
     panels = [information_panel(found, label_of(results.axis))]
-    caption = (
-        "How fast the partitions change, whatever the population of the sample. The verdict, "
-        f"'{found.verdict}', is taken against {symbol_of(results.axis)}."
-    )
+    caption = "How fast the partitions change, whatever the population of the sample."
+    if results.response:
+        caption += (
+            " The detector blurs this curve and adds to it, so the verdict does not rest on it."
+        )
+    else:
+        caption += f" The verdict, '{found.verdict}', is taken against {symbol_of(results.axis)}."
     caloric, capacity = results.caloric, results.heat_capacity
     if in_t and caloric and capacity and np.isfinite(in_t.fisher_information.y).sum() > 1:
         # The onset is a stretch of T only if the caloric curve rises all through it.

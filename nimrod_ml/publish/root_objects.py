@@ -67,6 +67,12 @@ def _curves(results: Results) -> dict[str, tuple[Curve, str]]:
         curves["caloric"] = results.caloric.points, _EX
         curves["caloric_source_frame"] = results.caloric.source_frame, _EX
         curves["heat_capacity"] = results.heat_capacity.curve, _EX
+    if own := results.corrected:
+        caloric = Curve(own.caloric.ex_per_a, own.caloric.temperature, own.caloric.error)
+        corrected = {"caloric": caloric, "spectrum": own.spectrum, **own.observables}
+        curves |= {
+            f"corrected_{name}": (curve, "True Ex/A (MeV)") for name, curve in corrected.items()
+        }
     if results.transition:
         curves["fisher_information"] = results.transition.fisher_information, sorter
     for axis, scan in results.confusion.items():

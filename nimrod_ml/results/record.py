@@ -8,6 +8,7 @@ from nimrod_ml.core.records import Curve, Estimate, Number, Numbers
 from nimrod_ml.observables.caloric import CaloricCurve
 from nimrod_ml.observables.heat_capacity import HeatCapacity
 from nimrod_ml.observables.signal_curves import Signals
+from nimrod_ml.response.record import Corrected, Response, Sensitivity
 from nimrod_ml.results.latent import Latent
 from nimrod_ml.results.uncertainty import Uncertainties
 from nimrod_ml.source.moving import SourceFit
@@ -60,6 +61,13 @@ class Results:
     simulated: bool
     events: CutFlow
     transition: Transition | None
+    """At the true level if there is a `response`. Its Fisher information is always
+    reconstructed."""
+    response: Response | None = None
+    corrected: Corrected | None = None
+    sensitivity: Sensitivity | None = None
+    reconstructed_transition: Transition | None = None
+    """The finder's own answer, where the response has replaced it in `transition`."""
     transition_in_temperature: InTemperature | None
     confusion: dict[str, Scan]
     controls: Controls | None
@@ -84,6 +92,11 @@ class Results:
     def axis(self) -> str:
         """The column that the events are sorted by."""
         return self.config.analysis.sort_by
+
+    @property
+    def finder(self) -> Transition | None:
+        """What the transition finder sees in the reconstructed events."""
+        return self.reconstructed_transition or self.transition
 
     @property
     def heading(self) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nimrod_ml.core.records import Estimate
 from nimrod_ml.results.record import Results
+from nimrod_ml.results.response_summary import response_conclusions, response_rows
 from nimrod_ml.results.uncertainty import QUANTITIES
 from nimrod_ml.transition.confusion import ESTIMATOR_NAME
 from nimrod_ml.transition.finder import Transition
@@ -30,9 +31,25 @@ def _place(axis: str, value: object) -> str:
     return f"{symbol_of(axis)} = {_amount(axis, value)}"
 
 
+def _level(results: Results) -> str:
+    """The word for what stays at the detector level, beside results that do not."""
+    return "reconstructed " if results.response else ""
+
+
+def _corrected(results: Results, axis: str, value: float) -> str:
+    """A reconstructed position on the true scale, as a remark."""
+    if results.corrected is None or axis != "ex_per_a" or not math.isfinite(value):
+        return ""
+    return f", or {results.corrected.true_scale(value):.1f} MeV on the true scale"
+
+
 def quantity_titles(results: Results) -> dict[str, str]:
     """What each key of ``results.uncertainties`` is called."""
-    return {name: title.format(axis=symbol_of(results.axis)) for name, title in QUANTITIES.items()}
+    return {
+        name: title.format(axis=symbol_of(results.axis))
+        + (" (reconstructed)" if results.response else "")
+        for name, title in QUANTITIES.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -57,7 +74,7 @@ def markers(results: Results) -> list[Marker]:
             return Estimate()
         return Estimate(scan.minimum.value, max(scan.minimum.error, errors[key].error))
 
-    if results.transition:
+    if results.finder:
         peak = errors["transition_ex_per_a"], errors["transition_t"]
         found.append(Marker("Fisher information, peak", *peak, False))
     if (capacity := results.heat_capacity) and results.axis == "ex_per_a":
@@ -116,9 +133,12 @@ def _minimum(results: Results) -> list[str]:
     if controls is None:
         return []
     scan = results.confusion[axis]
-    place = f"is at {_place(axis, scan.minimum)}"
+    level = _level(results)
+    place = (
+        f"is at {level}{_place(axis, scan.minimum)}{_corrected(results, axis, scan.minimum.value)}"
+    )
     if not scan.minimum.valid:
-        lowest = _place(axis, scan.minimum.extreme_point)
+        lowest = level + _place(axis, scan.minimum.extreme_point)
         place = f"has no valid parabola; the lowest point is at {lowest}"
     bootstrap = results.uncertainties.statistical["minimum_ex_per_a"].error
     moves = f"it moves {controls.slope} times as far as the median is moved"
@@ -157,7 +177,8 @@ def _caloric(results: Results) -> list[str]:
     if peak.reported:
         lines = [
             (
-                f"The heat capacity peaks at Ex/A = {peak.ex_per_a} MeV, which gives the "
+                f"The {_level(results)}heat capacity peaks at Ex/A = {peak.ex_per_a} MeV"
+                f"{_corrected(results, 'ex_per_a', peak.ex_per_a.value)}, which gives the "
                 f"traditional limiting temperature T = {peak.temperature} MeV."
             )
         ]
@@ -168,7 +189,9 @@ def _caloric(results: Results) -> list[str]:
 
 def _conclusions(results: Results) -> list[str]:
     lines = []
-    if found := results.transition:
+    if results.response:
+        lines += response_conclusions(results.response, results.corrected, results.sensitivity)
+    elif found := results.transition:
         lines += [_verdict(results, found), *_onset(results.axis, found)]
     lines += [*_minimum(results), *_caloric(results)]
     if results.simulated:
@@ -179,12 +202,18 @@ def _conclusions(results: Results) -> list[str]:
 def _table(results: Results) -> dict[str, str]:
     events, charge = results.events, results.config.source.charge_label
     rows = {"Events": f"{events.selected:,} with Z = {charge}, of {events.read:,} read"}
-    if results.transition:
+    if results.response:
+        rows |= response_rows(results.response, results.corrected, results.sensitivity)
+    elif results.transition:
         rows["Transition finder"] = str(results.transition)
     for axis, scan in results.confusion.items():
-        symbol, lowest = symbol_of(axis), np.argmin(scan.accuracy)
-        rows[f"{symbol}: {ESTIMATOR_NAME}"] = _amount(axis, scan.minimum)
-        rows[f"{symbol}: sample median"] = _amount(axis, scan.median)
+        symbol, lowest = _level(results).capitalize() + symbol_of(axis), np.argmin(scan.accuracy)
+        rows[f"{symbol}: {ESTIMATOR_NAME}"] = _amount(axis, scan.minimum) + _corrected(
+            results, axis, scan.minimum.value
+        )
+        rows[f"{symbol}: sample median"] = _amount(axis, scan.median) + _corrected(
+            results, axis, scan.median
+        )
         rows[f"{symbol}: lowest accuracy"] = (
             f"{scan.accuracy[lowest]:.3f} (ideal {scan.optimal[lowest]:.3f}, "
             f"baseline {scan.baseline[lowest]:.3f})"
@@ -194,14 +223,16 @@ def _table(results: Results) -> dict[str, str]:
         rows["Minimum with shuffled labels"] = _amount(results.axis, controls.shuffled_minimum)
     if peak := results.heat_capacity:
         rows["Heat-capacity peak"] = (
-            f"T = {peak.temperature} MeV" if peak.reported else "not reported"
+            f"{_level(results)}T = {peak.temperature} MeV" if peak.reported else "not reported"
         )
     if results.latent:
         correlation = results.latent.correlations[results.axis]
         rows[f"Rank correlation of latent and {symbol_of(results.axis)}"] = f"{correlation:.2f}"
     for name, part in results.parts.items():
         verdict = f"; {part.transition}" if part.transition else ""
-        rows[f"Class {name}"] = f"{part.events.selected:,} events{verdict}"
+        rows[f"Class {name}{' (reconstructed)' if results.response else ''}"] = (
+            f"{part.events.selected:,} events{verdict}"
+        )
     return rows
 
 

@@ -48,7 +48,10 @@ class Collisions:
         """With the truth that a model's file would give under ``[models.branches]``."""
         truth = self.truth
         return Events.of(
-            self.particles, true_excitation=truth["ex_true"], true_source=truth["fused"] == 0
+            self.particles,
+            true_excitation=truth["ex_true"],
+            true_source=truth["fused"] == 0,
+            extra_energy=truth["e_gamma"],
         )
 
 
@@ -73,7 +76,7 @@ def _emitters(conditions: Conditions) -> list[tuple[Emission, int]]:
     return emitters
 
 
-def _nearest_nuclide(z: Array, a: Array) -> Array:
+def nearest_nuclide(z: Array, a: Array) -> Array:
     """The mass numbers nearest to `a` that the mass table has for these charges."""
     known = np.isfinite(tabulated_masses())
     lightest, heaviest = known.argmax(axis=1), MASS_COLUMNS - 1 - known[:, ::-1].argmax(axis=1)
@@ -86,19 +89,29 @@ def _source_nuclide(
     """The projectile, less its fast particles, after trading nucleons with the target."""
     projectile, target, events = conditions.beam.projectile, conditions.beam.target, len(violence)
     if conditions.charges is not None:
-        z = rng.integers(conditions.charges[0], conditions.charges[1] + 1, events)
-        return z, _nearest_nuclide(z, np.floor(z * projectile.a / projectile.z + 0.5))
+        z = conditions.charges
+        if isinstance(z, tuple):
+            z = rng.integers(z[0], z[1] + 1, events)
+            return z, nearest_nuclide(z, np.floor(z * projectile.a / projectile.z + 0.5))
+        return z, _mass_number(rng, conditions, violence, z)
     lost = (counts[0] / 2 + counts[1]) @ EMITTED[:, 0]
     contact = min(projectile.z, target.z)
     traded = conditions.transfer * contact * violence
     traded += conditions.exchange * np.sqrt(contact * violence / 10) * rng.standard_normal(events)
     top = min(conditions.beam.composite.z, MAX_CHARGE)
     z = np.clip(np.rint(projectile.z - lost - traded), min(_LIGHTEST_SOURCE, projectile.z), top)
-    # N/Z drifts from the projectile's toward that of the whole system.
-    own, whole = (nuclide.a / nuclide.z for nuclide in (projectile, conditions.beam.composite))
-    a = z * (whole + (own - whole) * np.exp(-violence))
-    a += conditions.exchange * np.sqrt(contact * violence / 10) * rng.standard_normal(events)
-    return z.astype(np.int64), _nearest_nuclide(z.astype(np.int64), a)
+    return z.astype(np.int64), _mass_number(rng, conditions, violence, z.astype(np.int64))
+
+
+def _mass_number(
+    rng: np.random.Generator, conditions: Conditions, violence: Array, z: Array
+) -> Array:
+    """N/Z drifts from the projectile's toward that of the whole system, with some scatter."""
+    beam = conditions.beam
+    own, whole = (nuclide.a / nuclide.z for nuclide in (beam.projectile, beam.composite))
+    scatter = conditions.exchange * np.sqrt(min(beam.projectile.z, beam.target.z) * violence / 10)
+    a = z * (whole + (own - whole) * np.exp(-violence)) + scatter * rng.standard_normal(len(z))
+    return nearest_nuclide(z, a)
 
 
 def _source_velocity(rng: np.random.Generator, conditions: Conditions, violence: Array) -> Array:
@@ -169,8 +182,8 @@ def collide(
     remnant = np.rint(_FUSED_REMNANT * lighter * rng.random(events)).astype(np.int64)
     z = np.where(fused, np.maximum(whole.z - emitted_z - remnant, 1), z)
     residue_z = np.clip(whole.z - emitted_z - z, 0, MAX_CHARGE)
-    residue_a = _nearest_nuclide(residue_z, residue_z * beam.target.a / beam.target.z)
-    a = np.where(fused, _nearest_nuclide(z, whole.a - emitted_a - residue_a), a)
+    residue_a = nearest_nuclide(residue_z, residue_z * beam.target.a / beam.target.z)
+    a = np.where(fused, nearest_nuclide(z, whole.a - emitted_a - residue_a), a)
     remnant_velocity = 0.25 if beam.target.z == lighter else 0.75
     fused_velocity = (beam.projectile.a - emitted_momentum - residue_a * remnant_velocity) / a
     fused_velocity += conditions.spread_along * rng.standard_normal(events)
@@ -192,7 +205,7 @@ def collide(
         spare = whole.a - a - residue_a - emitted_a
         neutrons = counts[0][:, NEUTRON] + spare
         counts[0][:, NEUTRON] = np.maximum(neutrons, 0)
-        residue_a = _nearest_nuclide(residue_z, residue_a + np.minimum(neutrons, 0))
+        residue_a = nearest_nuclide(residue_z, residue_a + np.minimum(neutrons, 0))
         recoil = -velocity * a
         recoil[2] += beam.projectile.a - emitted_momentum
         recoil /= np.maximum(residue_a, 1)

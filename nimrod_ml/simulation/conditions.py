@@ -33,7 +33,8 @@ class Conditions:
     """
 
     beam: Beam
-    charges: tuple[int, int] | None
+    charges: tuple[int, int] | Array | None
+    """A range to draw from, each event's own, or None to follow the violence."""
     excitation: tuple[float, float]
     usual_excitation: Array | float
     falloff: float

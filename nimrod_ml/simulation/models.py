@@ -9,7 +9,7 @@ from nimrod_ml.config.reading import Model
 from nimrod_ml.core.events import Events
 from nimrod_ml.core.kinematics import boost
 from nimrod_ml.core.nuclides import masses
-from nimrod_ml.core.particles import Particles
+from nimrod_ml.core.particles import TAGGED, Particles
 from nimrod_ml.core.records import Array
 from nimrod_ml.errors import InputError
 from nimrod_ml.simulation.decay import Decays
@@ -56,3 +56,10 @@ class ModelSample:
         if np.ptp(weight) > 0:
             return rng.choice(len(weight), number, p=weight / weight.sum())
         return np.resize(rng.permutation(len(weight)), number)
+
+    def rows_with_truth(self, rng: np.random.Generator, number: int) -> Array:
+        """Random events among those whose source has charged members and a known Ex/A."""
+        particles = self.events.particles
+        has_members = particles.total((particles.flags & TAGGED != 0) & (particles.z > 0)) > 0
+        usable = np.flatnonzero(has_members & np.isfinite(self.events.values["true_excitation"]))
+        return np.resize(rng.permutation(usable), number)

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from nimrod_ml.config.simulation import Simulation
+from nimrod_ml.core.compiled import thread_pool
 from nimrod_ml.core.events import Events
 from nimrod_ml.core.particles import MASS_MEASURED
 from nimrod_ml.core.records import Array
@@ -59,7 +59,7 @@ def write_simulation(
         }
         return collisions.truth | seen.values, particles.offsets, columns
 
-    with new_root_file(path) as file, ThreadPoolExecutor(threads) as pool:
+    with new_root_file(path) as file, thread_pool(threads) as pool:
         stored = settings.model_dump(mode="json", exclude={"decays": {"files"}})  # URLs hold tokens
         file["simulation"] = json.dumps({"format_version": _FORMAT_VERSION, "settings": stored})
         tree = TreeWriter(file, "events")

@@ -23,8 +23,9 @@ _DRAWN_WINDOW, _AT_EVENTS = 1 / 30, 40_000
 class Transition:
     """The finder's answer."""
 
-    verdict: Literal["no-dependence", "gradual", "localised"]
-    """'localised' claims a rapid change, no phase transition; 'gradual' does not rule one out."""
+    verdict: Literal["no-dependence", "gradual", "localised", "inconclusive"]
+    """'localised' claims a rapid change, no phase transition; 'gradual' does not rule one out.
+    Only the response says 'inconclusive'."""
     peaks: list[Peak]
     """Strongest first; empty unless the verdict is 'localised'."""
     ignored_peaks: list[Peak]

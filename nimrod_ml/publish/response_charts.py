@@ -1,0 +1,125 @@
+"""The figures of the response: results against the true Ex/A, and the fit that gives them."""
+
+import numpy as np
+
+from nimrod_ml.core.records import Curve
+from nimrod_ml.publish.charts import EX_LABEL, Chart, Mark, Panel, Series, from_curve, marks_at
+from nimrod_ml.response.record import Sensitivity
+from nimrod_ml.results.record import Results
+
+TRUE_LABEL, SEEN_LABEL = f"True {EX_LABEL}", f"Reconstructed {EX_LABEL}"
+STEP_LABEL = "Step in the multiplicity (spreads)"
+_BAND = "Corrected, with its total error"
+LABELS = {
+    "events": "Events",
+    "multiplicity": "Charged multiplicity",
+    "largest": r"$Z_\mathrm{max}/Z_\mathrm{s}$",
+    "helium": "Helium nuclei",
+    "imf": r"Fragments, $Z \geq 3$",
+    "neutrons": "Neutrons",
+    "light_ahead": r"$Z \leq 2$, ahead",
+    "deuterons": "Deuterons",
+    "deuteron_energy": r"$\Sigma K_\mathrm{d}$ (MeV)",
+    "deuteron_energy2": r"$\Sigma K_\mathrm{d}^2$ (MeV$^2$)",
+    "charge": r"$Z_\mathrm{s}$",
+    "velocity": r"Source $v_z/c$",
+    "deflection": r"Source $v_\perp/c$",
+    "others": "Other particles",
+    "e_t12": r"$E_\mathrm{t12}$ (MeV)",
+}
+
+
+def step_search(results: Results) -> Chart | None:
+    """What the verdict rests on."""
+    response, reach = results.response, results.sensitivity
+    if not (response and response.steps and reach):
+        return None
+    series = [
+        from_curve("Best step at this place", response.steps, "band"),
+        Series("Found 9 times in 10", reach.ex_per_a, reach.size, style="line"),
+    ]
+    marks = [Mark("No step", 0.0, "y", is_guide=True)]
+    marks += marks_at("Sudden change", [response.change.place.value] if response.change else [])
+    caption = (
+        "A sudden change of the source's true multiplicity, fitted through the detector at each "
+        f"place in turn, with its 1σ band. The verdict is '{response.verdict}'."
+    )
+    return Chart(caption, [Panel(TRUE_LABEL, STEP_LABEL, series, marks)])
+
+
+def corrected_caloric_curve(results: Results) -> Chart | None:
+    """Beside the published method's, which is against the reconstructed Ex/A."""
+    if results.corrected is None or not len((own := results.corrected.caloric).ex_per_a):
+        return None
+    series = [from_curve(_BAND, Curve(own.ex_per_a, own.temperature, own.error), "band")]
+    if seen := results.caloric:
+        series.append(
+            Series("Reconstructed, on both axes", seen.ex_per_a, seen.temperature, seen.error)
+        )
+    caption = (
+        "The temperature of the source's own deuterons, in its frame, against its true Ex/A. The "
+        "band's errors are largely common to all points."
+    )
+    return Chart(caption, [Panel(TRUE_LABEL, "$T$ (MeV)", series, y_limits=(0, None))])
+
+
+def corrected_means(results: Results) -> Chart | None:
+    """The spectrum and the mean observables."""
+    if (own := results.corrected) is None:
+        return None
+    curves = {"Sources per MeV": own.spectrum} | {
+        LABELS[name]: curve for name, curve in own.observables.items()
+    }
+    panels = [
+        Panel(TRUE_LABEL, label, [from_curve(_BAND, curve, "band")], y_limits=(0, None))
+        for label, curve in curves.items()
+    ]
+    caption = "All sources whose true charge is one of those selected, seen or not."
+    return Chart(caption, panels, columns=3)
+
+
+def response_fit(results: Results) -> Chart | None:
+    """Whether the reweighted reference describes the data."""
+    if not (results.response and results.response.agreement):
+        return None
+    panels = [
+        Panel(
+            SEEN_LABEL,
+            LABELS[name],
+            [
+                from_curve("Data", own.data),
+                Series("Fitted reference", own.data.x, own.fitted, style="line"),
+            ],
+            title=rf"$\chi^2$ per cell: {own.chi2:.1f}",
+        )
+        for name, own in results.response.agreement.items()
+        if name != "deuteron_energy2"
+    ]
+    caption = (
+        "The data's means, and those of the reference after its reweighting at the true level."
+    )
+    return Chart(caption, panels, columns=3)
+
+
+def excitation_scale(results: Results) -> Chart | None:
+    """What the detector and the reconstruction do to Ex/A."""
+    if results.corrected is None:
+        return None
+    scale = results.corrected.scale
+    series = [
+        from_curve("Fitted reference, with its total error", scale, "band"),
+        Series("Reconstructed = true", scale.x, scale.x, style="line"),
+    ]
+    caption = "The mean reconstructed Ex/A of the selected events. ex_corrected undoes this."
+    return Chart(caption, [Panel(TRUE_LABEL, SEEN_LABEL, series)])
+
+
+def sensitivity_chart(by_events: dict[int, Sensitivity]) -> Chart:
+    """For planning: the step that could be found, for several numbers of selected events."""
+    shades = np.linspace(0, 1, len(by_events))
+    series = [
+        Series(f"{events:,} events", own.ex_per_a, own.size, style="line", shade=float(shade))
+        for (events, own), shade in zip(by_events.items(), shades, strict=True)
+    ]
+    caption = "The smallest step that would be found 9 times in 10."
+    return Chart(caption, [Panel(TRUE_LABEL, STEP_LABEL, series, y_limits=(0, None))])

@@ -1,0 +1,149 @@
+"""Means of the fitted reference against the true Ex/A, with their errors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from nimrod_ml.core.records import Array, Curve, ratio
+from nimrod_ml.core.resampling import quantiles
+from nimrod_ml.response.folding import Fit, Fold
+from nimrod_ml.response.record import Corrected, CorrectedCaloric
+
+BIN_WIDTH = 0.5  # MeV per nucleon
+OBSERVABLES = ("multiplicity", "largest", "helium", "imf", "neutrons")
+_FEWEST_EVENTS = 100  # of the data's, in a bin that is reported
+_MOST_ROWS = 200_000  # of the reference, for the means over all sources
+# What the fit's own errors miss of the dependence on the reference. Each is set so that the errors
+# cover the truth for decay models that the reference has not seen (docs/validation.md).
+_SCALE_FLOOR, _SCALE_SHARE = 0.15, 0.04
+_TEMPERATURE_SHARE, _MEAN_SHARE, _SPECTRUM_SHARE = 0.07, 0.03, 0.05
+# Behind a changed detector, the scale is compared in this many parts of the sample.
+_SHIFT_QUANTILES = (0.0, 1 / 3, 2 / 3, 1.0)
+
+
+@dataclass(frozen=True)
+class Binned:
+    """Some events of the fitted reference, in bins of their true Ex/A."""
+
+    ex_per_a: Array
+    weight: Array
+    derivatives: Array
+    """[event, parameter], of the weights' logarithms."""
+    covariance: Array
+    bins: int
+
+    @classmethod
+    def of(cls, fold: Fold, fit: Fit, rows: Array) -> "Binned":
+        bins = int(fold.tilts.knots[-1] / BIN_WIDTH) + 1
+        return cls(fold.tilts.ex_per_a[rows], *fold.true_weight(fit, rows), fit.covariance, bins)
+
+    @cached_property
+    def _bin(self) -> Array:
+        return np.asarray(np.clip(self.ex_per_a / BIN_WIDTH, 0, self.bins - 1), np.intp)
+
+    def total(self, values: Array | float = 1.0) -> Array:
+        return np.bincount(self._bin, self.weight * values, self.bins)
+
+    def error(self, terms: Array) -> Array:
+        """Of each bin's Σ weight · `terms`: from the fit, and from the reference's own size."""
+        weighted = (self.weight * terms).astype(np.float32)
+        by_bin = csr_array((weighted, (self._bin, np.arange(len(terms)))), (self.bins, len(terms)))
+        slopes = by_bin @ self.derivatives
+        own = np.bincount(self._bin, weighted**2, self.bins)
+        return np.asarray(np.sqrt(((slopes @ self.covariance) * slopes).sum(axis=1) + own))
+
+    def mean(self, values: Array, per: Array | float = 1.0) -> tuple[Array, Array]:
+        """Σ `values` over Σ `per` in each bin, and its error."""
+        count = self.total(per)
+        mean = ratio(self.total(values), count)
+        return mean, ratio(self.error(values - np.nan_to_num(mean)[self._bin] * per), count)
+
+    @cached_property
+    def middles(self) -> Array:
+        return ratio(self.total(self.ex_per_a), self.total())
+
+
+def scale_shift(nominal: tuple[Array, Array], changed: tuple[Array, Array]) -> Curve:
+    """How far the reconstructed Ex/A moves. Each sample is (true, reconstructed)."""
+    edges, offsets = np.quantile(nominal[0], _SHIFT_QUANTILES), []
+    for true, seen in (nominal, changed):
+        part, parts = np.searchsorted(edges[1:-1], true), len(edges) - 1
+        offsets.append(ratio(np.bincount(part, seen - true, parts), np.bincount(part, None, parts)))
+    shift = np.nan_to_num(offsets[1] - offsets[0])
+    return Curve((edges[1:] + edges[:-1]) / 2, shift, np.zeros_like(shift))
+
+
+def true_scale_error(scale: Curve, ex_per_a: Array | float) -> Array:
+    """The error of the true scale at a true Ex/A."""
+    slope = np.ptp(scale.y) / np.ptp(scale.x)
+    return np.asarray(np.interp(ex_per_a, scale.x, scale.error) / slope)
+
+
+def _correction(seen: Binned, reconstructed: Array, populated: Array, scale: Curve) -> Curve:
+    """The rising parabola, or else line, whose mean in each bin is the bin's true Ex/A."""
+    count, x = seen.total()[populated], np.linspace(scale.y.min(), scale.y.max(), 25)
+    inside = reconstructed.clip(x[0], x[-1])
+    square = inside**2 + (reconstructed - inside) * (x[0] + x[-1])  # straight beyond the ends
+    means = np.array([seen.total(own)[populated] / count for own in (1.0, reconstructed, square)])
+    for terms in (3, 2):
+        weighted = (means[:terms] * np.sqrt(count)).T
+        y = np.polyval(np.linalg.lstsq(weighted, scale.x * np.sqrt(count))[0][::-1], x)
+        if (np.diff(y) > 0).all():
+            break
+    return Curve(x, y, true_scale_error(scale, y))
+
+
+def corrected(fold: Fold, fit: Fit, charges: range, shift: Curve | None) -> Corrected | None:
+    """The results for the true `charges`; None if the data span too few bins for a scale.
+
+    `shift` is how far the reconstructed Ex/A moves within the doubts about the detector.
+    """
+    truth, is_source = fold.tilts.truth, fold.tilts.is_source
+    is_seen = is_source[fold.rows]
+    seen = Binned.of(fold, fit, fold.rows[is_seen])
+    in_events = fold.data.effective_events / fold.data.weight.sum()
+    populated = seen.total() * in_events >= _FEWEST_EVENTS
+    if populated.sum() < 3:
+        return None
+    x, (mean, error) = seen.middles[populated], seen.mean(fold.seen.ex_per_a[is_seen])
+    moved = 0.0 if shift is None else np.interp(x, shift.x, shift.y)
+    variance = error[populated] ** 2 + moved**2 + _SCALE_FLOOR**2 + (_SCALE_SHARE * x) ** 2
+    doubt = max(1.0, fit.chi2_per_degree)  # the worse the fit, the less the reference is trusted
+    scale = Curve(x, mean[populated], doubt * np.sqrt(variance))
+    median = quantiles(seen.ex_per_a, seen.weight, [0.5])[0]
+    correction = _correction(seen, fold.seen.ex_per_a[is_seen], populated, scale)
+    del seen  # its derivatives are large
+
+    rows = np.flatnonzero(is_source & np.isin(truth["charge"], charges))
+    stride = len(rows) // _MOST_ROWS + 1
+    rows = rows[::stride]
+    sources = Binned.of(fold, fit, rows)
+
+    def curve(values: Array, errors: Array, share: float) -> Curve:
+        """With the error that comes from the reference, and from the scale through the slope."""
+        known = populated & np.isfinite(values) & (sources.total() > 0)
+        x, y = sources.middles[known], values[known]
+        slope = np.polyval(np.polyder(np.polyfit(x, y, 2)), x) if len(x) > 3 else 0.0
+        through_scale = slope * true_scale_error(scale, x)
+        return Curve(
+            x, y, np.sqrt(errors[known] ** 2 + (doubt * share * y) ** 2 + through_scale**2)
+        )
+
+    squared, squared_error = sources.mean(truth["deuteron_energy2"][rows], truth["deuterons"][rows])
+    temperature = np.sqrt(squared / 2)
+    caloric = curve(temperature, ratio(squared_error, 4 * temperature), _TEMPERATURE_SHARE)
+    counts = (
+        own * stride / BIN_WIDTH for own in (sources.total(), sources.error(np.ones(len(rows))))
+    )
+    return Corrected(
+        spectrum=curve(next(counts), next(counts), _SPECTRUM_SHARE),
+        caloric=CorrectedCaloric(caloric.x, caloric.y, caloric.error),
+        observables={
+            name: curve(*sources.mean(truth[name][rows]), _MEAN_SHARE) for name in OBSERVABLES
+        },
+        scale=scale,
+        correction=correction,
+        scale_error=float(true_scale_error(scale, median)),
+    )

@@ -1,0 +1,137 @@
+"""The ways in which the reference may be reweighted. All act on the truth, and all are smooth.
+
+An event's weight is exp(design · parameters). The parameters are, in order: the Ex/A spectrum; then
+the charge spectrum, smooth changes of the decay with Ex/A, and the simulator's knobs. All but the
+spectrum's are scaled so that their prior is a unit normal.
+"""
+
+import numpy as np
+
+from nimrod_ml.core.records import Array, ratio
+from nimrod_ml.response.reference import Reference
+
+STEP_WIDTH = 0.5  # MeV per nucleon: a step is tanh((Ex/A − place) / this)
+KNOT_SPACING = 0.5  # MeV per nucleon, of the spectrum
+SMOOTH_LENGTH = 8.0  # MeV per nucleon: over less than this, the decay may hardly change
+_FLEXIBLE = 3  # the first numbers of `_STRAY` may follow any smooth curve in Ex/A
+_STIFF_TERMS = 2  # the others may only be shifted and sloped
+_SMOOTH_TERMS = 0.05  # eigenfunctions weaker than this, beside the strongest, are left out
+_GRID = 0.125  # MeV per nucleon, for means and spreads against Ex/A
+_OUTLIER = 4.0  # spreads
+_ENOUGH = 10_000  # events, for the mean and spread of a knob
+# How far, in spreads, the mean of each true number may stray from the reference's.
+_STRAY = {
+    "multiplicity": 1.0, "largest": 1.0, "helium": 1.0, "imf": 0.5, "neutrons": 0.5, "protons": 0.5,
+    "deuterons": 1.0, "deuteron_heat": 0.7, "neutron_excess": 0.4,
+    "velocity": 1.0, "deflection": 0.7, "others": 1.0, "neighbours": 1.5, "charge": 0.15,
+}  # fmt: skip
+_PRODUCTS = (
+    ("multiplicity", "multiplicity"), ("largest", "largest"), ("multiplicity", "largest"),
+    ("multiplicity", "charge"), ("largest", "charge"), ("velocity", "velocity"),
+    ("others", "charge"), ("velocity", "charge"), ("deuteron_heat", "deuteron_heat"),
+)  # fmt: skip
+_PRODUCT_STRAY, _CHARGE_STRAY, _ORIGIN_STRAY, _KNOB_STRAY = 0.25, 3.0, 2.0, 1.0
+
+
+def _standard_knobs(reference: Reference) -> Array:
+    """The knobs that were varied, in spreads about each reaction's mean; 0 where there are none."""
+    knobs, reaction = reference.knobs, reference.truth["reaction"]
+    standard = np.zeros_like(knobs)
+    for index in np.unique(reaction):
+        rows = np.flatnonzero((reaction == index) & ~np.isnan(knobs[:, 0]))
+        some = knobs[rows[:_ENOUGH]].astype(np.float32)
+        standard[rows] = (knobs[rows].astype(np.float32) - some.mean(axis=0)) / (
+            some.std(axis=0) + 1e-6
+        )
+    return standard[:, standard[:_ENOUGH].any(axis=0)]
+
+
+class Tilts:
+    """The design of one reference."""
+
+    def __init__(self, reference: Reference) -> None:
+        truth = self.truth = reference.truth
+        self._knobs = _standard_knobs(reference)
+        self.ex_per_a, self.is_source = truth["ex_per_a"], truth["is_source"] > 0
+        top = self.ex_per_a[self.is_source].max()
+        self.knots, self.grid = (np.arange(0, top + step, step) for step in (KNOT_SPACING, _GRID))
+        self._point = np.minimum(np.rint(self.ex_per_a / _GRID).astype(np.intp), len(self.grid) - 1)
+        self._charge = np.where(
+            self.is_source, truth["charge"] - truth["charge"][self.is_source].mean(), 0
+        )
+        strength, shapes = np.linalg.eigh(
+            np.exp(-0.5 * ((self.grid - self.grid[:, None]) / SMOOTH_LENGTH) ** 2)
+        )
+        kept = strength > _SMOOTH_TERMS**2 * strength[-1]
+        self._smooth = (shapes[:, kept] * np.sqrt(strength[kept]))[:, ::-1].astype(np.float32)
+
+        numbers = dict(truth)
+        numbers["neutron_excess"] = truth["nucleons"] - 2 * truth["charge"]
+        each = self._by_excitation(truth["deuteron_energy"], truth["weight"]) / (
+            self._by_excitation(truth["deuterons"], truth["weight"]) + 1e-3
+        )
+        numbers["deuteron_heat"] = truth["deuteron_energy"] - each * truth["deuterons"]
+        scores = {
+            name: self.in_spreads(numbers[name], truth["weight"], by_charge=name != "charge").clip(
+                -_OUTLIER, _OUTLIER
+            )
+            for name in _STRAY
+            if np.ptp(numbers[name][self.is_source]) > 1e-4
+        }
+        columns = [_STRAY[name] * score for name, score in scores.items()]
+        for first, second in _PRODUCTS:
+            if first in scores and second in scores:
+                product = scores[first] * scores[second]
+                columns.append(
+                    _PRODUCT_STRAY * (product - self._by_excitation(product, truth["weight"]))
+                )
+        for key in ("origin", "reaction"):
+            kinds = np.unique(truth[key])
+            columns += [_ORIGIN_STRAY * (truth[key] == kind) for kind in kinds if len(kinds) > 1]
+        self._numbers = np.stack(columns, axis=1, dtype=np.float16) * self.is_source[:, None]
+        self._charges = np.unique(truth["charge"][self.is_source])
+
+    def _by_excitation(self, values: Array, weight: Array) -> Array:
+        """The mean of `values` among the sources near each event's Ex/A."""
+        weight = weight * self.is_source
+        sums = (np.bincount(self._point, own, len(self.grid)) for own in (weight * values, weight))
+        mean = ratio(*(np.convolve(own, [1, 2, 3, 2, 1], "same") for own in sums))
+        return np.asarray(np.nan_to_num(mean).astype(np.float32)[self._point])
+
+    def in_spreads(self, values: Array, weight: Array, by_charge: bool = True) -> Array:
+        """Each value in spreads about the mean of the sources of its Ex/A, and of its charge."""
+        residual = values - self._by_excitation(values, weight)
+        if by_charge and self._charge.any():
+            lever = self._charge - self._by_excitation(self._charge, weight)
+            slope = self._by_excitation(residual * lever, weight) / (
+                self._by_excitation(lever**2, weight) + 1e-6
+            )
+            residual = residual - slope * lever
+        variance = self._by_excitation(residual**2, weight)
+        return np.asarray(residual / np.sqrt(variance + 0.02 * variance.mean() + 1e-12), np.float32)
+
+    def design(self, rows: Array) -> Array:
+        """[event, parameter] for the events at `rows`."""
+        ex_per_a, is_source = self.ex_per_a[rows], self.is_source[rows, None]
+        spectrum = np.maximum(
+            0,
+            1
+            - np.abs(ex_per_a[:, None] - self.knots.astype(np.float32)) / np.float32(KNOT_SPACING),
+        )
+        smooth = self._smooth[self._point[rows]]
+        charges = self.truth["charge"][rows, None] == self._charges
+        numbers = self._numbers[rows, :, None].astype(np.float32)
+        changes = numbers[:, :_FLEXIBLE] * smooth[:, None, :]
+        drifts = numbers[:, _FLEXIBLE:] * smooth[:, None, :_STIFF_TERMS]
+        blocks = [
+            spectrum * is_source,
+            np.float32(_CHARGE_STRAY) * np.hstack([charges & is_source, ~is_source]),
+            changes.reshape(len(rows), -1),
+            drifts.reshape(len(rows), -1),
+            np.float32(_KNOB_STRAY) * self._knobs[rows],
+        ]
+        return np.hstack(blocks, dtype=np.float32)
+
+
+def step_shape(ex_per_a: Array, place: float | Array) -> Array:
+    return np.asarray(np.tanh((ex_per_a - place) / STEP_WIDTH))
