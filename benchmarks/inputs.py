@@ -11,7 +11,7 @@ import uproot
 import nimrod_ml
 
 HERE = Path(__file__).parent
-PAPER_EVENTS = 342_000  # simulated events that give about 40,000 sources of Z = 12
+PAPER_EVENTS = 500_000  # simulated events that give about 40,000 sources of Z = 12
 BRANCHES = ["Z", "A", "px", "py", "pz"]
 
 
@@ -33,7 +33,7 @@ class Inputs:
 
     def lone_source(self, events):
         """Every event is selected by the method 'tag'."""
-        return self.simulated(events, "charges=[12,12]", "filter=false")
+        return self.simulated(events, "charges=[12,12]", "fusion=0", "filter=false")
 
     def written_by_root(self, events, compression, basket_events):
         source = self.simulated(2_000_000)

@@ -19,6 +19,8 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 CLI, PEER = [sys.executable, "-m", "nimrod_ml"], [sys.executable, HERE / "peers.py"]
+PAPER = '[source]\nrecipe = "paper"'  # what the RDataFrame peer does
+NO_RESPONSE = 'analysis.sections=["caloric", "signals", "transition", "confusion", "latent"]'
 TAGGED = {"extra": '[source]\nmethod = "tag"', "branches": 'source_tag = "origin == 0"'}
 # A child's peak memory starts at its parent's, so each is launched from a small Python.
 LAUNCHER = """
@@ -125,15 +127,22 @@ def reduce(inputs, out):
         ("ZLIB, 2,000-event", 101, 2000),
     ):
         path = inputs.written_by_root(20_000_000, compression, basket)
-        config, work = inputs.config("large", path), f"`reduce`, 20 million events, {title} baskets"
+        config, work = (
+            inputs.config("large", path, PAPER),
+            f"`reduce`, 20 million events, {title} baskets",
+        )
         ours = our("reduce", config, out, "--threads", 2)
         timed(*PEER, "rdataframe_tables", out, tables, repeats=1)
         versus(work, ours, "compiled RDataFrame", timed(program, path, tables, theirs, 2))
         require_same_events(out / "events.root", theirs)
         if basket > 2000:
+            learnt = our("reduce", inputs.config("learnt", path), out, "--threads", 2, repeats=1)
+            versus("the same", ours, "itself with the default recipe", learnt)
             versus("the same", ours, "uproot, only reading", timed(*PEER, "uproot_read", path, 2))
             versus("the same", ours, "itself on one core", our("reduce", config, out, cores=1))
-            small = inputs.config("small", inputs.written_by_root(2_000_000, compression, basket))
+            small = inputs.config(
+                "small", inputs.written_by_root(2_000_000, compression, basket), PAPER
+            )
             versus(
                 "the same", ours, "itself on 2 million", our("reduce", small, out, "--threads", 2)
             )
@@ -146,9 +155,7 @@ def paper_config(inputs):
 
 
 def scan(inputs, out):
-    table(
-        "Scan of 40,081 events", "nimrod-ml", "Keras", "Keras / ours", "Largest gaps to the ideal"
-    )
+    table("Scan, paper size", "nimrod-ml", "Keras", "Keras / ours", "Largest gaps to the ideal")
     our("reduce", paper_config(inputs), out, repeats=1)
     for network, peer, title, repeats in (
         ("separate", "separate", "40 networks; 40 `DenseFlipout` models", 1),
@@ -179,19 +186,27 @@ def analyse(inputs, out):
         "-c",
         "import tensorflow, tensorflow_probability as p; p.distributions.Normal",
     )
-    whole = our("run", paper_config(inputs), out, repeats=2)
-    row(
-        "`run`, paper size",
-        whole,
-        "importing TensorFlow and TFP",
-        imports,
-        f"{whole.seconds / imports.seconds:.2f}",
-    )
+    for title, options in (
+        ("`run`, paper size", ()),
+        ("the same on one thread", ("--threads", 1)),
+        (
+            "the paper's recipe, with no response",
+            ("--set", "source.recipe=paper", "--set", NO_RESPONSE),
+        ),
+    ):
+        whole = our("run", paper_config(inputs), out, *options, repeats=1)
+        row(
+            title,
+            whole,
+            "importing TensorFlow and TFP",
+            imports,
+            f"{whole.seconds / imports.seconds:.1f}",
+        )
     times = []
     for events in (4_000_000, 40_000):
         config = inputs.config("lone", inputs.lone_source(events), **TAGGED)
         our("reduce", config, out, repeats=1)
-        times.append(our("analyse", config, out, repeats=2))
+        times.append(our("analyse", config, out, repeats=1))
     row(
         "`analyse`, 4 million selected events",
         times[0],

@@ -8,7 +8,6 @@ The rows on outside samples need the folder of Geant4, GEMINI++ and Ising files.
 import argparse
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -88,58 +87,38 @@ def other_systems(data):
 
 def whole_runs(data, scratch):
     table(
-        "Through `run`",
+        "Sample",
         "Finder",
         "Heat-capacity peak, Ex/A",
         "Accuracy minimum",
         "Median",
         "d(minimum)/d(median)",
-        "Time",
     )
-    configs = {}
-    for change, size in ((5.0, 2.4), (7.0, 2.4), (5.0, 1.2), (7.0, 1.2)):
-        for title, filtered in (("every fragment", False), ("filter and three-source fit", True)):
-            path = scratch / f"{change}{size}{filtered}.root"
-            settings = {"planted_change": change, "planted_size": size} | (
-                {} if filtered else {"filter": False, "charges": (12, 12)}
-            )
-            nimrod_ml.simulate(path, 350_000 if filtered else EVENTS, settings)
-            configs[f"simulator, change of size {size} at {change:g}, {title}"] = (
-                support.config_of(path, source={"method": "three-source"}, detector={})
-                if filtered
-                else support.config_of(
-                    path,
-                    branches=support.BRANCHES | {"source_tag": "origin == 0"},
-                    source={"method": "tag"},
-                )
-            )
-    if data.exists():
-        support.DATA, smm = data, data / "geant4" / "mg27_smm.root"
-        configs |= {
-            "`mg27_smm`, true Ex": support.lone_source(smm, excitation="ex_true"),
-            "`mg27_smm`, measured neutrons": support.lone_source(smm, neutrons="measured"),
-            "`mg27_smm`, mass balance": support.lone_source(smm),
-            "`au197_smm`, mass balance": support.lone_source(
-                data / "geant4" / "au197_smm.root", "197Au", charge=79
-            ),
-            "GEMINI++, flat": support.gemini(excitation="ex_per_a"),
-        }
-        events = support.read_tree(data / "gemini" / "gemini_27Mg_40k.root", "gemini")
-        for centre in (4.0, 5.45, 7.0, 8.5):
-            kept = events[
-                np.random.default_rng(0).random(len(events))
-                < np.exp(-0.5 * ((events.ex_per_a - centre) / 1.8) ** 2)
-            ]
-            path = support.write_tree(
-                scratch / f"{centre}.root", {name: kept[name] for name in kept.fields}
-            )
-            config = configs[f"GEMINI++, Gaussian about {centre:g}"] = support.gemini(
-                excitation="ex_per_a"
-            )
-            config["reactions"][0]["files"] = [str(path)]
+    support.DATA, smm = data, data / "geant4" / "mg27_smm.root"
+    configs = {
+        "`mg27_smm`, true Ex": support.lone_source(smm, excitation="ex_true"),
+        "`mg27_smm`, measured neutrons": support.lone_source(smm, neutrons="measured"),
+        "`mg27_smm`, mass balance": support.lone_source(smm),
+        "`au197_smm`, mass balance": support.lone_source(
+            data / "geant4" / "au197_smm.root", "197Au", charge=79
+        ),
+        "GEMINI++, flat": support.gemini(excitation="ex_per_a"),
+    }
+    events = support.read_tree(data / "gemini" / "gemini_27Mg_40k.root", "gemini")
+    for centre in (4.0, 5.45, 7.0, 8.5):
+        kept = events[
+            np.random.default_rng(0).random(len(events))
+            < np.exp(-0.5 * ((events.ex_per_a - centre) / 1.8) ** 2)
+        ]
+        path = support.write_tree(
+            scratch / f"{centre}.root", {name: kept[name] for name in kept.fields}
+        )
+        config = configs[f"GEMINI++, Gaussian about {centre:g}"] = support.gemini(
+            excitation="ex_per_a"
+        )
+        config["reactions"][0]["files"] = [str(path)]
     for title, config in configs.items():
-        started = time.perf_counter()
-        results = nimrod_ml.run(config, scratch / "out")
+        results = nimrod_ml.analyse_events(nimrod_ml.reconstruct(None, config))
         scan = results.confusion["ex_per_a"]
         row(
             title,
@@ -148,11 +127,10 @@ def whole_runs(data, scratch):
             f"{scan.minimum.position:.2f}",
             f"{scan.median:.2f}",
             results.controls.slope,
-            f"{time.perf_counter() - started:.0f} s",
         )
 
 
-def networks(data, scratch):
+def networks(data):
     table(
         "Seed, on `mg27_smm`",
         "Largest gap to the ideal (points)",
@@ -163,7 +141,7 @@ def networks(data, scratch):
         config = support.lone_source(data / "geant4" / "mg27_smm.root", excitation="ex_true") | {
             "seed": seed
         }
-        results = nimrod_ml.run(config, scratch / "out")
+        results = nimrod_ml.analyse_events(nimrod_ml.reconstruct(None, config))
         gap = max(np.abs(scan.optimal - scan.accuracy).max() for scan in results.confusion.values())
         deviations = ", ".join(f"{own.deviation:.1f}" for own in results.latent.reconstructions)
         row(seed, f"{100 * gap:.2f}", f"{results.latent.correlations['ex_per_a']:.3f}", deviations)
@@ -180,6 +158,6 @@ if __name__ == "__main__":
     nulls(arguments.trials)
     other_systems(arguments.data)
     with tempfile.TemporaryDirectory() as folder:
-        whole_runs(arguments.data, Path(folder))
         if arguments.data.exists():
-            networks(arguments.data, Path(folder))
+            whole_runs(arguments.data, Path(folder))
+            networks(arguments.data)

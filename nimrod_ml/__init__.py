@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from nimrod_ml.api.measuring import find_transition as find_transition
     from nimrod_ml.api.measuring import profile as profile
     from nimrod_ml.api.measuring import temperature as temperature
+    from nimrod_ml.api.planning import sensitivity as sensitivity
     from nimrod_ml.api.simulating import demo as demo
     from nimrod_ml.api.simulating import simulate as simulate
     from nimrod_ml.api.systematics import systematics as systematics
@@ -54,6 +55,7 @@ _NAMES = {
         "profile",
         "temperature",
     ],
+    "api.planning": ["sensitivity"],
     "api.simulating": ["demo", "simulate"],
     "api.systematics": ["systematics"],
     "api.trained": ["Networks", "apply_networks"],

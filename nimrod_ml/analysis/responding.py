@@ -8,11 +8,13 @@ import numpy as np
 from nimrod_ml.config.model import Config
 from nimrod_ml.core.progress import stage
 from nimrod_ml.core.threads import thread_count
+from nimrod_ml.response.comparing import compare_models, model_tables
+from nimrod_ml.response.matched import Sources
 from nimrod_ml.response.observed import Observed
 from nimrod_ml.response.record import Response
 from nimrod_ml.response.reference import Experiment
 from nimrod_ml.response.tilts import STEP_WIDTH
-from nimrod_ml.response.unfolding import Prepared, Unfolded, prepare, unfold
+from nimrod_ml.response.unfolding import Unfolded, prepare, unfold
 from nimrod_ml.simulation.models import ModelSample
 from nimrod_ml.source.record import Reduction
 from nimrod_ml.source.selectors import selector_for
@@ -33,26 +35,30 @@ def why_no_response(events: SelectedEvents, reduction: Reduction) -> str:
     return ""
 
 
-def prepared_for(
-    events: SelectedEvents,
-    reduction: Reduction,
-    config: Config,
-    models: Sequence[ModelSample],
-    threads: int | None,
-) -> tuple[Observed, Prepared | None]:
-    """The data as the response sees them, and their reference."""
-    total = events["weight"].sum()
-    if len(events) > _MOST_EVENTS:
-        events = events.where(np.arange(len(events)) % -(-len(events) // _MOST_EVENTS) == 0)
+def experiments_of(
+    events: SelectedEvents, reduction: Reduction, config: Config
+) -> tuple[Observed, list[Experiment]]:
+    """The data as the response sees them, and each reaction that has any."""
     data = Observed.of(events, selector_for(config, 0).seeks_projectile)
-    data = replace(data, weight=data.weight * total / data.weight.sum())
     reaction, velocity = events["reaction"], events["beta"]
-    experiments = [
+    return data, [
         Experiment(config, index, calibration, data.take(rows), velocity[rows])
         for index, calibration in enumerate(reduction.calibrations)
         if len(rows := np.flatnonzero(reaction == index))
     ]
-    return data, prepare(experiments, models, thread_count(threads))
+
+
+def model_sources(
+    experiments: Sequence[Experiment], models: Sequence[ModelSample]
+) -> dict[str, Sources | None]:
+    """Each model's selected events, if it has any."""
+    found = {}
+    for sample in models:
+        tables = [table for table in model_tables(experiments, sample) if len(table)]
+        found[sample.model.name] = (
+            Sources.of(tables, experiments[0].config.seed) if tables else None
+        )
+    return found
 
 
 def respond(
@@ -62,13 +68,22 @@ def respond(
     models: Sequence[ModelSample],
     threads: int | None,
 ) -> Unfolded:
-    """Make the reference, fit it, and judge."""
-    advance = stage("Folding a reference through the detector", 2)
-    data, prepared = prepared_for(events, reduction, config, models, threads)
+    """Make the reference, fit it, judge, and compare the data with the models."""
+    advance, total = stage("Folding a reference through the detector", 3), events["weight"].sum()
+    if len(events) > _MOST_EVENTS:
+        events = events.where(np.arange(len(events)) % -(-len(events) // _MOST_EVENTS) == 0)
+    data, experiments = experiments_of(events, reduction, config)
+    prepared = prepare(experiments, models, thread_count(threads))
     advance()
     family = np.unique(events["parent"], return_counts=True)[1]
-    copies = max(1.0, float(family @ family / family.sum()) * len(data) / len(events))
-    unfolded = unfold(data, prepared, copies)
+    data = replace(data, weight=data.weight * total / data.weight.sum())
+    unfolded = unfold(data, prepared, float(family @ family / family.sum()))
+    advance()
+    if models:
+        tests, mixing = compare_models(
+            Sources.of([events], config.seed), model_sources(experiments, models)
+        )
+        unfolded = replace(unfolded, models=tests, mixing=mixing)
     advance()
     return unfolded
 

@@ -19,6 +19,7 @@ from nimrod_ml.core.records import Array, Curve
 from nimrod_ml.core.resampling import binned_moments
 from nimrod_ml.errors import InputError, TooFewEventsError
 from nimrod_ml.observables.signals import SIGNALS, Signal
+from nimrod_ml.response.record import preferred
 from nimrod_ml.response.unfolding import Unfolded
 from nimrod_ml.results.record import RESULTS_FORMAT, EventTemperatures, Provenance, Results
 from nimrod_ml.results.summary import summarised
@@ -71,7 +72,7 @@ def analyse_table(
     warnings
         What is already known to be wrong with the events.
     models
-        Those with truth, for the response's reference.
+        The config's, for the response and the comparison.
     """
     split_by = config.analysis.split_by
     if split_by:
@@ -103,6 +104,9 @@ def _with_response(analysed: Analysed, unfolded: Unfolded) -> Analysed:
         response=unfolded.response,
         corrected=unfolded.corrected,
         sensitivity=unfolded.sensitivity,
+        models=list(unfolded.models),
+        preferred_model=preferred(list(unfolded.models)),
+        mixing_fraction=unfolded.mixing,
     )
     if unfolded.corrected:
         on_true_scale = unfolded.corrected.true_scale(analysed.measurement.partitions.control)

@@ -145,7 +145,7 @@ def analyse(config: ConfigLike, out: Folder, *, threads: int | None = None) -> "
 def _analysed(config: Config, out: Path, threads: int | None, warnings: Sequence[str]) -> "Results":
     from nimrod_ml.analysis.sections import analyse_table
     from nimrod_ml.api.trained import save_networks
-    from nimrod_ml.engine.models import reference_models
+    from nimrod_ml.engine.models import models_to_compare
     from nimrod_ml.publish import outputs
     from nimrod_ml.publish.root_objects import write_root_results
     from nimrod_ml.results.storage import save_results
@@ -153,7 +153,7 @@ def _analysed(config: Config, out: Path, threads: int | None, warnings: Sequence
     reduction = read_reduction(out)
     config = matched_config(config, reduction, out / "events.root")
     with open_events(out) as events:
-        models = reference_models(config)
+        models = models_to_compare(config)
         analysed = analyse_table(
             events, reduction, config, threads=threads, warnings=warnings, models=models
         )

@@ -18,7 +18,7 @@ from nimrod_ml.config.model import Config
 from nimrod_ml.core.expressions import Expression
 from nimrod_ml.core.records import Array, LabelledCurve
 from nimrod_ml.core.resampling import GROUPS, replicate_weights, spread
-from nimrod_ml.engine.models import reference_models
+from nimrod_ml.engine.models import models_to_compare
 from nimrod_ml.errors import ConfigError, InputError, TooFewEventsError, suggestion
 from nimrod_ml.observables.caloric import CaloricCurve
 from nimrod_ml.observables.profile import Profile
@@ -186,5 +186,5 @@ def analyse_events(
     settings = matched_config(settings, reduction, "This table")
     own = (*SIGNALS, *signals)
     return analyse_table(
-        table, reduction, settings, threads=threads, signals=own, models=reference_models(settings)
+        table, reduction, settings, threads=threads, signals=own, models=models_to_compare(settings)
     ).results

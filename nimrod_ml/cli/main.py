@@ -94,6 +94,22 @@ def analyse(config: Path, out: Path, overrides: tuple[str, ...], threads: int | 
 
 
 @main.command()
+@options.config
+@options.out
+@options.threads
+@options.overrides
+def sensitivity(config: Path, out: Path, overrides: tuple[str, ...], threads: int | None) -> Any:
+    """With no data: how large a change could this experiment see?"""
+    from nimrod_ml.cli.console import show
+    from nimrod_ml.results.response_summary import reach
+
+    found = nimrod_ml.sensitivity(nimrod_ml.load_config(config, overrides), out, threads=threads)
+    rows = [(f"{events:,}", reach(own)) for events, own in found.items()]
+    header = ("Selected events", "Step that would be found 9 times in 10")
+    return lambda: show(rows, [f"Figure: {out / 'plots' / 'sensitivity.pdf'}"], header)
+
+
+@main.command()
 @options.reading_trees
 def systematics(config: Path, out: Path, overrides: tuple[str, ...], **how: Any) -> Any:
     """Add the systematic errors that need the trees read again."""

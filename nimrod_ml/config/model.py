@@ -50,7 +50,8 @@ class Config(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for reaction in self.reactions:
-            check_forms(reaction)
+            if not reaction.is_planned:
+                check_forms(reaction)
             _check_method(reaction, self.source)
             if reaction.filter and self.detector is None:
                 raise ValueError(f"{reaction.name} has filter = true, which needs a [detector]")
@@ -159,7 +160,7 @@ def _check_neutrons(reaction: Reaction, source: Source, detector: Detector | Non
         raise ValueError("the paper's recipe has no source.neutrons = 'counted'")
     if not (detector and detector.neutron_efficiency):
         raise ValueError("source.neutrons = 'counted' needs detector.neutron_efficiency")
-    if not (reaction.filter or reaction.branches.neutron_count):
+    if not (reaction.filter or reaction.is_planned or reaction.branches.neutron_count):
         raise ValueError(
             f"source.neutrons = 'counted' needs branches.neutron_count for {reaction.name}"
         )

@@ -158,6 +158,11 @@ class Reaction(Section):
         """The keys that say how each particle moves."""
         return self._form_among(tuple(KINEMATIC_FORMS))
 
+    @property
+    def is_planned(self) -> bool:
+        """Whether there are no data yet, which is enough for `nimrod-ml sensitivity` alone."""
+        return not self.files and not self.branches.model_dump(exclude_defaults=True)
+
     def _form_among(self, forms: tuple[tuple[str, ...], ...]) -> tuple[str, ...]:
         given = {key for form in forms for key in form if getattr(self.branches, key)}
         for form in forms:
@@ -204,6 +209,11 @@ class Model(Section):
     def has_truth(self) -> bool:
         """Whether the source's true members are known."""
         return self.at_rest or bool(self.branches.source_tag)
+
+    @property
+    def has_true_excitation(self) -> bool:
+        """Whether the members and the Ex/A of the source are both known."""
+        return self.at_rest or (self.has_truth and bool(self.branches.true_excitation))
 
     def describes(self, reaction: int) -> bool:
         return self.reaction in (None, reaction)

@@ -69,9 +69,10 @@ class Simulation(Section):
     inverse_level_density: float = Field(9.0, ge=4, le=20)
     """A/a of evaporation, in MeV."""
     planted_change: float | None = None
-    """Ex/A at which the volume is made to grow suddenly, to test the transition finder."""
+    """Ex/A at which the multiplicity is made to rise suddenly, to test the transition finder."""
     planted_size: float = Field(2.4, gt=0, le=4)
-    """The volume is multiplied by exp(this · tanh((Ex/A − planted_change) / 0.5 MeV))."""
+    """With g = exp(this · tanh((Ex/A − planted_change) / 0.5 MeV)), the volume is multiplied by g,
+    and the evaporation of clusters by √g. The default makes a step of about 1.3 spreads."""
     decays: Model | None = None
     """Another model's decays at rest, with the keys of `[[models]]`, to use as the sources. They
     bring their own charge and Ex/A, and nothing fuses."""

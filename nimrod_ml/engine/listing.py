@@ -23,6 +23,8 @@ def find_inputs(config: Config, arrays: Mapping[int, Any], skip_bad: bool) -> tu
 def _listed(config: Config, arrays: Mapping[int, Any]) -> list[Input]:
     folder, inputs = Path(config.folder), []
     for index, reaction in enumerate(config.reactions):
+        if reaction.is_planned:
+            raise ConfigError(f"reactions.{index} names no files, and [branches] is missing.")
         if index in arrays:
             inputs.append(Input(index, Location(f"the array of reaction {index}")))
             continue

@@ -78,11 +78,6 @@ def read_models(config: Config, models: Sequence[Model]) -> list[ModelSample]:
     ]
 
 
-def reference_models(config: Config) -> list[ModelSample]:
-    """Those that join the response's reference: their sources and true Ex/A are known."""
-    known = [
-        model
-        for model in config.models
-        if model.has_truth and (model.at_rest or model.branches.true_excitation)
-    ]
-    return read_models(config, known if config.wants_response else [])
+def models_to_compare(config: Config) -> list[ModelSample]:
+    """All of the config's models, if it has a response to use them in."""
+    return read_models(config, config.models if config.wants_response else [])

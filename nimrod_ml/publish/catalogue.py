@@ -15,7 +15,8 @@ BUILDERS: dict[str, Callable[[Results], Chart | None]] = {
     builder.__name__: builder
     for builder in (
         response.step_search, response.corrected_caloric_curve, response.corrected_means,
-        response.response_fit, response.excitation_scale,
+        response.response_fit, response.excitation_scale, response.model_ratios,
+        response.mixing_fraction,
         evidence.estimates, evidence.fisher_information, paper.confusion, evidence.controls,
         paper.caloric_curve, evidence.heat_capacity, evidence.thermometers, evidence.signals,
         evidence.campi, paper.reconstruction, paper.latent_variable, paper.reconstruction_loss,

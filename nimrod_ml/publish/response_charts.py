@@ -1,9 +1,16 @@
 """The figures of the response: results against the true Ex/A, and the fit that gives them."""
 
-import numpy as np
-
 from nimrod_ml.core.records import Curve
-from nimrod_ml.publish.charts import EX_LABEL, Chart, Mark, Panel, Series, from_curve, marks_at
+from nimrod_ml.publish.charts import (
+    EX_LABEL,
+    Chart,
+    Mark,
+    Panel,
+    Series,
+    from_curve,
+    literal,
+    marks_at,
+)
 from nimrod_ml.response.record import Sensitivity
 from nimrod_ml.results.record import Results
 
@@ -21,6 +28,12 @@ LABELS = {
     "deuterons": "Deuterons",
     "deuteron_energy": r"$\Sigma K_\mathrm{d}$ (MeV)",
     "deuteron_energy2": r"$\Sigma K_\mathrm{d}^2$ (MeV$^2$)",
+    "protons": "Protons",
+    "tritons": "Tritons",
+    "lithium": "Lithium nuclei",
+    "hydrogen_energy": r"$\Sigma K_\perp$, $Z = 1$",
+    "helium_energy": r"$\Sigma K_\perp$, $Z = 2$",
+    "fragment_energy": r"$\Sigma K_\perp$, $Z \geq 3$",
     "charge": r"$Z_\mathrm{s}$",
     "velocity": r"Source $v_z/c$",
     "deflection": r"Source $v_\perp/c$",
@@ -114,12 +127,53 @@ def excitation_scale(results: Results) -> Chart | None:
     return Chart(caption, [Panel(TRUE_LABEL, SEEN_LABEL, series)])
 
 
+def model_ratios(results: Results) -> Chart | None:
+    """The data over each model, at the same reconstructed Ex/A and source charge."""
+    tests = [test for test in results.models if test.ratios]
+    if not tests:
+        return None
+    panels = [
+        Panel(
+            SEEN_LABEL,
+            LABELS[name],
+            [
+                from_curve(f"Data over {literal(test.name)}", test.ratios[name].curve)
+                for test in tests
+            ],
+            [Mark("Equal", 1.0, "y", is_guide=True)],
+            title=r"$\chi^2/n$: "
+            + ", ".join(
+                f"{test.ratios[name].chi2 / max(test.ratios[name].points, 1):.1f}" for test in tests
+            ),
+        )
+        for name in tests[0].ratios
+    ]
+    caption = (
+        "Ratios of means. Each model is filtered and reconstructed as the data are, and compared "
+        "at the same Ex/A and source charge."
+    )
+    return Chart(caption, panels, columns=3)
+
+
+def mixing_fraction(results: Results) -> Chart | None:
+    """The data as a mixture of two models."""
+    if results.mixing_fraction is None or not len(results.mixing_fraction.x):
+        return None
+    first, second = (literal(test.name) for test in results.models)
+    marks = [Mark("One model alone", share, "y", is_guide=True) for share in (0.0, 1.0)]
+    series = [from_curve(f"Data, as a mixture with {first}", results.mixing_fraction)]
+    caption = (
+        "The mixture of the two models that matches the data, where they can be told apart. A "
+        "share outside 0 to 1 means that no mixture does."
+    )
+    return Chart(caption, [Panel(SEEN_LABEL, f"Share of {second}", series, marks)])
+
+
 def sensitivity_chart(by_events: dict[int, Sensitivity]) -> Chart:
     """For planning: the step that could be found, for several numbers of selected events."""
-    shades = np.linspace(0, 1, len(by_events))
     series = [
-        Series(f"{events:,} events", own.ex_per_a, own.size, style="line", shade=float(shade))
-        for (events, own), shade in zip(by_events.items(), shades, strict=True)
+        Series(f"{events:,} events", own.ex_per_a, own.size, style="line")
+        for events, own in by_events.items()
     ]
     caption = "The smallest step that would be found 9 times in 10."
     return Chart(caption, [Panel(TRUE_LABEL, STEP_LABEL, series, y_limits=(0, None))])

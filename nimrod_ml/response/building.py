@@ -86,4 +86,4 @@ def behind_two_detectors(experiment: Experiment, pilot: Pilot) -> list[tuple[Arr
         experiment.rebuilt(np.random.default_rng(experiment.config.seed), true, detector)
         for detector in (experiment.detector, _worse(experiment.detector))
     )
-    return [(table["ex_true"], table["ex_per_a"]) for table in tables]
+    return [(true.values["true_excitation"][table.selected], table["ex_per_a"]) for table in tables]

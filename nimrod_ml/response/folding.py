@@ -1,5 +1,6 @@
 """The forward fold: reweighting the reference until its reconstructed events describe the data."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -35,17 +36,18 @@ class Step:
     score: Array
     amplitude: float
     place: float
+    width: float = STEP_WIDTH
 
     def log_weight(self, ex_per_a: Array, rows: Array) -> Array:
-        tilt = self.amplitude * step_shape(ex_per_a, self.place)
+        tilt = self.amplitude * step_shape(ex_per_a, self.place, self.width)
         return np.asarray(tilt * self.score[rows] - tilt**2 / 2)
 
     def derivatives(self, ex_per_a: Array, rows: Array) -> Array:
         """[event, (amplitude, place)]."""
-        shape = step_shape(ex_per_a, self.place)
+        shape = step_shape(ex_per_a, self.place, self.width)
         lever = self.score[rows] - self.amplitude * shape
         return np.column_stack(
-            [shape * lever, -self.amplitude * (1 - shape**2) / STEP_WIDTH * lever]
+            [shape * lever, -self.amplitude * (1 - shape**2) / self.width * lever]
         )
 
 
@@ -107,6 +109,12 @@ class Fold:
         self._data_weight = (
             copies * np.bincount(own_cell, data.weight**2) / np.bincount(own_cell, data.weight)
         )
+
+    def for_events(self, fit: Fit, events: float) -> Fit:
+        """`fit`, with the errors that it would have if the data held this many events."""
+        other = copy(self)
+        other._data_weight = self._data_weight * self.data.effective_events / events
+        return other._linearised(fit.parameters, fit.step, None)
 
     def summed(self, weight: Array, columns: Array) -> Array:
         """[cell, moment, column]: Σ weight · moment · column over the selected reference events."""
@@ -221,19 +229,28 @@ class Fold:
         score = self.tilts.in_spreads(self.tilts.truth["multiplicity"], weight, by_charge=False)
         return np.asarray(score.clip(-_CLIP, _CLIP) * self.tilts.is_source)
 
-    def scan(self, fit: Fit, score: Array, places: Array) -> tuple[Array, Array]:
-        """The amplitude of a step at each place, and its error, linearised about `fit`."""
-        columns = (
-            step_shape(self.ex_true[:, None], places.astype(np.float32)) * score[self.rows, None]
-        ).astype(np.float32)
-        effect = (fit.whitening @ self.summed(fit.weight, columns)).reshape(-1, len(places))
-        overlap = fit.jacobian.T @ effect
-        absorbed = fit.covariance @ overlap
-        information = np.maximum((effect**2).sum(axis=0) - (overlap * absorbed).sum(axis=0), 1e-9)
-        unsettled = (
-            fit.jacobian.T @ fit.residual - fit.prior[:, : len(fit.parameters)] @ fit.parameters
-        )
-        return (fit.residual @ effect - unsettled @ absorbed) / information, information**-0.5
+    def _effect(self, fit: Fit, score: Array, places: Array, width: float) -> Array:
+        """[residual, place]: what a step of unit amplitude adds to the prediction."""
+        shapes = step_shape(self.ex_true[:, None], places.astype(np.float32), width)
+        columns = (shapes * score[self.rows, None]).astype(np.float32)
+        return np.asarray(fit.whitening @ self.summed(fit.weight, columns)).reshape(-1, len(places))
+
+    def scan(self, fit: Fit, score: Array, places: Array, slow_width: float) -> Array:
+        """A step at each place, linearised about `fit`.
+
+        The rows are its amplitude, its error, and its error beside a free rise of `slow_width`.
+        """
+        step, slow = (self._effect(fit, score, places, own) for own in (STEP_WIDTH, slow_width))
+
+        def information(first: Array, second: Array) -> Array:
+            absorbed = (fit.jacobian.T @ first) * (fit.covariance @ (fit.jacobian.T @ second))
+            return np.asarray((first * second).sum(axis=0) - absorbed.sum(axis=0))
+
+        alone = np.maximum(information(step, step), 1e-9)
+        beside = alone - information(step, slow) ** 2 / np.maximum(information(slow, slow), 1e-9)
+        unsettled = fit.jacobian.T @ fit.residual - fit.prior @ fit.parameters
+        pull = (fit.residual - fit.jacobian @ (fit.covariance @ unsettled)) @ step
+        return np.array([pull / alone, alone**-0.5, np.maximum(beside, 1e-9) ** -0.5])
 
 
 def pilot_of(data: Observed, reference: Reference) -> Pilot:

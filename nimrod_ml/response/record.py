@@ -1,4 +1,4 @@
-"""What the response adds to the results. Energies are in MeV, and every Ex/A is the true one."""
+"""What the response adds to the results. Energies are in MeV, and Ex/A is true unless stated."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 
 from nimrod_ml.core.records import Array, Curve, Estimate, Number, Numbers
+
+REJECTED = 0.01  # a model with a smaller p-value does not fit
 
 
 @dataclass(frozen=True)
@@ -98,3 +100,33 @@ class Corrected:
         return np.asarray(
             np.interp(reconstructed, seen, true) + beyond * np.ptp(true) / np.ptp(seen)
         )
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """The data's mean of an observable over a model's, against the reconstructed Ex/A."""
+
+    curve: Curve
+    chi2: Number
+    points: int
+
+
+@dataclass(frozen=True)
+class ModelTest:
+    """One of ``[[models]]`` against the data. It has no numbers if too few events are alike."""
+
+    name: str
+    events: int
+    """Of the model, selected."""
+    p_value: Number = np.nan
+    separation: Number = np.nan
+    """Of the two samples in the classifier's output, in spreads; 0 if they are alike."""
+    differs_in: list[str] = field(default_factory=list)
+    """For a model that is rejected: the keys of `ratios` that differ most."""
+    ratios: dict[str, Ratio] = field(default_factory=dict)
+
+
+def preferred(tests: list[ModelTest]) -> str | None:
+    """The one model that fits, if exactly one does."""
+    fitting = [test.name for test in tests if test.p_value >= REJECTED]
+    return fitting[0] if len(fitting) == 1 else None

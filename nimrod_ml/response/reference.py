@@ -17,7 +17,7 @@ from nimrod_ml.learning.examples import turned_about_the_beam
 from nimrod_ml.learning.knobs import DECAY_KNOBS, KNOBS, decay_rules, first_guess, turned
 from nimrod_ml.response.observed import Observed, deuteron_sums, partition_numbers
 from nimrod_ml.simulation.collision import collide, nearest_nuclide
-from nimrod_ml.simulation.decay import HotNuclei, decay, set_in_flight
+from nimrod_ml.simulation.decay import Decays, HotNuclei, decay, set_in_flight
 from nimrod_ml.simulation.models import ModelSample
 from nimrod_ml.source.reconstruction import Method, reconstruct
 from nimrod_ml.source.record import Calibration
@@ -178,7 +178,9 @@ class Experiment:
             self.method.selector.reaction.branches,
         )
         values: dict[str, Array] = {
-            key: true.values[key] for key in ("weight", "true_excitation") if key in true.values
+            key: true.values[key]
+            for key in ("weight", "parent", "true_excitation")
+            if key in true.values
         }
         if branches.extra_energy and "extra_energy" in true.values:
             values["extra_energy"] = true.values["extra_energy"]
@@ -217,17 +219,14 @@ class Experiment:
             settings += np.where(is_decay, assignment.knobs / 2, assignment.knobs)
         return Recipes(settings, np.clip(np.rint(charge), 3, heaviest).astype(np.int64), ex_per_a)
 
-    def simulated(
-        self, rng: np.random.Generator, recipes: Recipes, model: ModelSample | None
-    ) -> Events:
-        """Events before the detector. A model's decays bring their own charge and Ex/A."""
+    def simulated(self, rng: np.random.Generator, recipes: Recipes, given: Decays | None) -> Events:
+        """Events before the detector. `given` decays bring their own charge and Ex/A."""
         settings, charge, ex_per_a, events = (
             recipes.knobs,
             recipes.charge,
             recipes.ex_per_a,
             len(recipes.charge),
         )
-        given = None if model is None else model.decays.take(model.drawn_rows(rng, events))
         if self.is_collision:
             conditions = replace(
                 turned(first_guess(self.method.selector.reaction), settings), charges=charge
@@ -273,7 +272,8 @@ class Experiment:
                 if pilot
                 else self.first_recipes(rng, events)
             )
-            true, knobs = self.simulated(rng, recipes, model), recipes.knobs
+            given = None if model is None else model.decays.take(model.drawn_rows(rng, events))
+            true, knobs = self.simulated(rng, recipes, given), recipes.knobs
         else:
             true = self.model_events(rng, model, model.rows_with_truth(rng, events))
             knobs = np.full((events, len(KNOBS)), np.nan)

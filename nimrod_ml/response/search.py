@@ -1,6 +1,7 @@
 """The search for a sudden change at the true level, and what it could have found."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,9 +12,12 @@ from nimrod_ml.response.folding import Fit, Fold, Step
 from nimrod_ml.response.record import Sensitivity
 
 AMPLITUDE_PER_SPREAD = 0.58  # of a step that moves the mean multiplicity by one spread
-# Smooth decay models that the reference has not seen fit a step that is significant, or one that
-# is large, but not one that is both (docs/validation.md).
+# Smooth decay models that the reference has not seen fit a step that is significant, large or
+# sudden, but not one that is all three (docs/validation.md).
 LEAST_SIGNIFICANCE, LEAST_SIZE = 4.0, 0.9
+# A step must also gain this much χ² over a slow rise of this width, in MeV per nucleon.
+_SUDDEN_GAIN, _SLOW_WIDTH = 13.0, 1.6
+_USUAL_FIT = 0.9  # χ² per degree of freedom; below 1, since the errors allow for the model
 _SIZE_SCATTER = 0.2  # of a fitted size, from one decay model to the next
 _NINE_IN_TEN = 1.28  # standard deviations
 _ONSET_SHARE = 0.85  # the true ⟨Zmax⟩/Z, above which decay channels are still opening
@@ -31,22 +35,25 @@ class Search:
     onset: float
     steps: Curve
     """The best size at each place."""
+    sensitivity: Sensitivity
 
 
-def sensitivity(steps: Curve) -> Sensitivity:
-    """From the errors of the sizes, and the two thresholds that a step must pass."""
+def _scanned(fold: Fold, fit: Fit, score: Array, places: Array) -> tuple[Curve, Sensitivity]:
+    """The best size at each place, and the size that would pass all three thresholds there."""
+    amplitudes = fold.scan(fit, score, places, _SLOW_WIDTH) if len(places) else np.zeros((3, 0))
+    size, error, error_of_sudden = amplitudes / AMPLITUDE_PER_SPREAD
     # Where events thin out, the fitted size falls short of the true one as fast as its error grows.
-    shortfall = steps.error / steps.error.min(initial=np.inf)
-    needed = np.maximum(LEAST_SIGNIFICANCE * steps.error, LEAST_SIZE * shortfall)
-    return Sensitivity(
-        steps.x, needed + _NINE_IN_TEN * np.hypot(steps.error, _SIZE_SCATTER * needed)
+    needed = np.maximum(
+        LEAST_SIGNIFICANCE * error, LEAST_SIZE * _doubt(fit) * error / error.min(initial=np.inf)
     )
+    found = needed + _NINE_IN_TEN * np.hypot(error, _SIZE_SCATTER * needed)
+    sudden = (np.sqrt(_SUDDEN_GAIN * _doubt(fit)) + _NINE_IN_TEN) * error_of_sudden
+    return Curve(places, size, error), Sensitivity(places, np.maximum(found, sudden))
 
 
-def sizes_at(fold: Fold, fit: Fit, score: Array, places: Array) -> Curve:
-    """The size of the step that fits best at each place."""
-    amplitude, error = fold.scan(fit, score, places) if len(places) else (places, places)
-    return Curve(places, amplitude / AMPLITUDE_PER_SPREAD, error / AMPLITUDE_PER_SPREAD)
+def _doubt(fit: Fit) -> float:
+    """The worse the fit, the larger and sharper a step must be, by this factor."""
+    return max(1.0, fit.chi2_per_degree / _USUAL_FIT)
 
 
 def size_of(fit: Fit, step: Step) -> tuple[float, float]:
@@ -55,17 +62,33 @@ def size_of(fit: Fit, step: Step) -> tuple[float, float]:
     return step.amplitude / AMPLITUDE_PER_SPREAD, float(error / AMPLITUDE_PER_SPREAD)
 
 
-def search(fold: Fold) -> Search:
-    """Fit the smooth reference, and then try a step where one would help most."""
-    smooth = fold.fit()
+def _searched(fold: Fold, smooth: Fit) -> tuple[Array, float]:
+    """The places, and the end of the onset of decay."""
     weight, truth = smooth.weight * fold.tilts.is_source[fold.rows], fold.tilts.truth
     low, high, *span = quantiles(fold.ex_true, weight, [_EDGE, 1 - _EDGE, 0.001, 0.999])
     onset = onset_end(
         fold.ex_true, weight, truth["largest"][fold.rows], (span[0], span[1]), _ONSET_SHARE
     )
     places = _SPACING * np.arange(np.ceil(np.fmax(low, onset) / _SPACING), high / _SPACING)
+    return places, onset
+
+
+def sensitivity_by_events(fold: Fold, numbers: Iterable[int]) -> dict[int, Sensitivity]:
+    """For data like these, but with other numbers of events."""
+    smooth = fold.fit()
+    places, score = _searched(fold, smooth)[0], fold.step_score(smooth)
+    return {
+        events: _scanned(fold, fold.for_events(smooth, events), score, places)[1]
+        for events in numbers
+    }
+
+
+def search(fold: Fold) -> Search:
+    """Fit the smooth reference, and then try a step where one would help most."""
+    smooth = fold.fit()
+    places, onset = _searched(fold, smooth)
     score = fold.step_score(smooth)
-    steps = sizes_at(fold, smooth, score, places)
+    steps, sensitivity = _scanned(fold, smooth, score, places)
     tried = [
         fold.fit(smooth, Step(score, steps.y[top] * AMPLITUDE_PER_SPREAD, places[top]))
         for top in _worth_fitting(steps)
@@ -76,9 +99,9 @@ def search(fold: Fold) -> Search:
         smooth, best.parameters, best.step
     )
     significance = float(np.sqrt(max(gain, 0)))
-    is_large = best.step and abs(size_of(best, best.step)[0]) >= LEAST_SIZE
-    is_found = is_large and significance >= LEAST_SIGNIFICANCE
-    return Search(best if is_found else smooth, significance, onset, steps)
+    is_large = best.step and abs(size_of(best, best.step)[0]) >= LEAST_SIZE * _doubt(best)
+    is_found = is_large and significance >= LEAST_SIGNIFICANCE and _is_sudden(fold, best)
+    return Search(best if is_found else smooth, significance, onset, steps, sensitivity)
 
 
 def _worth_fitting(steps: Curve) -> list[int]:
@@ -89,3 +112,10 @@ def _worth_fitting(steps: Curve) -> list[int]:
     tops = {int(significance.argmax()), int(significance.argmin())}
     # The linearised scan understates a large step, so it is fitted well before it would pass.
     return sorted(top for top in tops if abs(significance[top]) > 0.75 * LEAST_SIGNIFICANCE)
+
+
+def _is_sudden(fold: Fold, fit: Fit) -> bool:
+    """A model that bends away from the reference is helped as much by a slow rise as by a step."""
+    slow = fold.fit(fit, fit.step and replace(fit.step, width=_SLOW_WIDTH))
+    gain = fold.cost(fit, slow.parameters, slow.step) - fold.cost(fit, fit.parameters, fit.step)
+    return gain >= _SUDDEN_GAIN * _doubt(fit)

@@ -133,5 +133,5 @@ class Tilts:
         return np.hstack(blocks, dtype=np.float32)
 
 
-def step_shape(ex_per_a: Array, place: float | Array) -> Array:
-    return np.asarray(np.tanh((ex_per_a - place) / STEP_WIDTH))
+def step_shape(ex_per_a: Array, place: float | Array, width: float = STEP_WIDTH) -> Array:
+    return np.asarray(np.tanh((ex_per_a - place) / width))

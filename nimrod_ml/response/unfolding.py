@@ -10,9 +10,9 @@ from nimrod_ml.response.building import behind_two_detectors, build_reference
 from nimrod_ml.response.corrected import corrected, scale_shift, true_scale_error
 from nimrod_ml.response.folding import Fit, Fold, pilot_of
 from nimrod_ml.response.observed import TITLES, Observed
-from nimrod_ml.response.record import Agreement, Change, Corrected, Response, Sensitivity
+from nimrod_ml.response.record import Agreement, Change, Corrected, ModelTest, Response, Sensitivity
 from nimrod_ml.response.reference import Experiment, Reference
-from nimrod_ml.response.search import search, sensitivity, size_of
+from nimrod_ml.response.search import search, size_of
 from nimrod_ml.response.tilts import Tilts
 from nimrod_ml.simulation.models import ModelSample
 
@@ -31,6 +31,8 @@ class Unfolded:
     response: Response
     corrected: Corrected | None = None
     sensitivity: Sensitivity | None = None
+    models: Sequence[ModelTest] = ()
+    mixing: Curve | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ def prepare(
     experiments: Sequence[Experiment], models: Sequence[ModelSample], threads: int
 ) -> Prepared | None:
     """Make the reference; None if hardly any of its events pass the data's selection."""
+    models = [sample for sample in models if sample.model.has_true_excitation]
     first = build_reference(experiments, models, None, threads)
     if len(first.seen) < _FEWEST_REFERENCE_EVENTS:
         return None
@@ -124,7 +127,7 @@ def unfold(data: Observed, prepared: Prepared | None, copies: float = 1.0) -> Un
         return Unfolded(Response("inconclusive", "hardly any simulated events pass this selection"))
     fold = Fold(data, prepared.reference, prepared.tilts, copies)
     found = search(fold)
-    fit, reach = found.fit, sensitivity(found.steps)
+    fit, reach = found.fit, found.sensitivity
     response = Response(
         verdict="inconclusive",
         onset=found.onset,

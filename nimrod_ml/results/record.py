@@ -8,7 +8,7 @@ from nimrod_ml.core.records import Curve, Estimate, Number, Numbers
 from nimrod_ml.observables.caloric import CaloricCurve
 from nimrod_ml.observables.heat_capacity import HeatCapacity
 from nimrod_ml.observables.signal_curves import Signals
-from nimrod_ml.response.record import Corrected, Response, Sensitivity
+from nimrod_ml.response.record import Corrected, ModelTest, Response, Sensitivity
 from nimrod_ml.results.latent import Latent
 from nimrod_ml.results.uncertainty import Uncertainties
 from nimrod_ml.source.moving import SourceFit
@@ -66,6 +66,10 @@ class Results:
     response: Response | None = None
     corrected: Corrected | None = None
     sensitivity: Sensitivity | None = None
+    models: list[ModelTest] = field(default_factory=list)
+    preferred_model: str | None = None
+    mixing_fraction: Curve | None = None
+    """With two models: the second's share of the events, against the reconstructed Ex/A."""
     reconstructed_transition: Transition | None = None
     """The finder's own answer, where the response has replaced it in `transition`."""
     transition_in_temperature: InTemperature | None

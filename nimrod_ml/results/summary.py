@@ -7,7 +7,11 @@ import numpy as np
 
 from nimrod_ml.core.records import Estimate
 from nimrod_ml.results.record import Results
-from nimrod_ml.results.response_summary import response_conclusions, response_rows
+from nimrod_ml.results.response_summary import (
+    model_conclusions,
+    response_conclusions,
+    response_rows,
+)
 from nimrod_ml.results.uncertainty import QUANTITIES
 from nimrod_ml.transition.confusion import ESTIMATOR_NAME
 from nimrod_ml.transition.finder import Transition
@@ -193,6 +197,7 @@ def _conclusions(results: Results) -> list[str]:
         lines += response_conclusions(results.response, results.corrected, results.sensitivity)
     elif found := results.transition:
         lines += [_verdict(results, found), *_onset(results.axis, found)]
+    lines += model_conclusions(results.models, results.preferred_model)
     lines += [*_minimum(results), *_caloric(results)]
     if results.simulated:
         lines.append("These events are simulated: the numbers describe a model, not a measurement.")

@@ -246,7 +246,10 @@ def _rules(conditions: Conditions, ex_per_a: Array) -> DecayRules:
         return conditions.decay
     place, size = conditions.planted
     growth = np.exp(size * np.tanh((ex_per_a - place) / PLANTED_WIDTH))
-    return replace(conditions.decay, free_volume=conditions.decay.free_volume * growth)
+    usual = conditions.decay
+    # Secondary decay undoes most of what the volume alone would do to the multiplicity.
+    clusters = usual.cluster_factor * np.sqrt(growth)
+    return replace(usual, free_volume=usual.free_volume * growth, cluster_factor=clusters)
 
 
 @compiled

@@ -1,0 +1,148 @@
+"""Samples compared like with like: within cells of reaction, source charge and Ex/A."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nimrod_ml.core.events import joined_columns
+from nimrod_ml.core.limits import MAX_CHARGE
+from nimrod_ml.core.particles import Particles
+from nimrod_ml.core.records import Array, ratio
+from nimrod_ml.core.resampling import GROUPS
+from nimrod_ml.response.observed import partition_numbers
+from nimrod_ml.source.table import SelectedEvents
+from nimrod_ml.transition.sample import groups_of
+
+FEATURES = {
+    "multiplicity": "charged multiplicity",
+    "largest": "largest fragment's share",
+    "helium": "number of helium nuclei",
+    "imf": "number of fragments with Z ≥ 3",
+    "protons": "number of protons",
+    "deuterons": "number of deuterons",
+    "tritons": "number of tritons",
+    "lithium": "number of lithium nuclei",
+    "hydrogen_energy": "energy of hydrogen across the beam",
+    "helium_energy": "energy of helium across the beam",
+    "fragment_energy": "energy of heavier fragments across the beam",
+    "light_ahead": "number of light particles ahead of the source",
+}
+_FEWEST = 2.0  # events of each sample, in a cell that is used
+_RIDGE = 1e-3
+
+
+def _features(fragments: Particles, velocity: Array) -> dict[str, Array]:
+    z, a = fragments.z, fragments.a
+    px, py, pz = fragments.in_frame(velocity)[0]
+    across = (px**2 + py**2) / (2 * fragments.mass)
+    each = {
+        "protons": (z == 1) & (a == 1),
+        "deuterons": (z == 1) & (a == 2),
+        "tritons": (z == 1) & (a == 3),
+        "lithium": z == 3,
+        "hydrogen_energy": across * (z == 1),
+        "helium_energy": across * (z == 2),
+        "fragment_energy": across * (z >= 3),
+        "light_ahead": (pz > 0) & (z > 0) & (z <= 2),
+    }
+    return partition_numbers(fragments) | {name: fragments.total(own) for name, own in each.items()}
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Selected events, with `features` [event, feature] in the order of `FEATURES`."""
+
+    ex_per_a: Array
+    kind: Array
+    """One number for each reaction and source charge."""
+    weight: Array
+    copies: Array
+    """How many of the events share this one's parent."""
+    is_test: Array
+    features: Array
+
+    @classmethod
+    def of(cls, tables: Sequence[SelectedEvents], seed: int) -> "Sources":
+        named = joined_columns(
+            _features(fragments, velocity)
+            for table in tables
+            for _, fragments, velocity in table.fragment_chunks()
+        )
+        ex_per_a, reaction, charge, weight, parent = (
+            np.concatenate([table[name] for table in tables])
+            for name in ("ex_per_a", "reaction", "z_source", "weight", "parent")
+        )
+        _, family, size = np.unique(parent, return_inverse=True, return_counts=True)
+        kind, is_test = (
+            reaction.astype(int) * (MAX_CHARGE + 1) + charge,
+            groups_of(parent, seed) < GROUPS // 2,
+        )
+        features = np.stack([named[name] for name in FEATURES], axis=1, dtype=np.float32)
+        return cls(ex_per_a, kind, weight, size[family], is_test, features)
+
+    def where(self, keep: Array) -> "Sources":
+        return Sources(*(values[keep] for values in vars(self).values()))
+
+
+class Matched:
+    """Some samples, each weighted to the same population of the cells that all of them fill."""
+
+    def __init__(self, samples: Sequence[Sources], edges: Array) -> None:
+        self.samples, self._bins = samples, len(edges) - 1
+        kinds = np.unique(np.concatenate([own.kind for own in samples]))
+        self._number = len(kinds) * self._bins
+        self._cells = [
+            np.searchsorted(kinds, own.kind) * self._bins + np.digitize(own.ex_per_a, edges[1:-1])
+            for own in samples
+        ]
+        self._totals = np.array([self._summed(n, own.weight) for n, own in enumerate(samples)])
+        squares = np.array(
+            [self._summed(n, own.weight**2 * own.copies) for n, own in enumerate(samples)]
+        )
+        self._events = np.nan_to_num(ratio(self._totals**2, squares))
+        is_filled = (self._events >= _FEWEST).all(axis=0)
+        self._events = np.where(is_filled, self._events, np.inf)
+        # A cell counts as much as its sparsest sample allows.
+        self.share = np.nan_to_num(ratio(1.0, (1 / self._events).sum(axis=0)))
+
+    def _summed(self, sample: int, values: Array) -> Array:
+        return np.bincount(self._cells[sample], values, self._number)
+
+    def _cell_means(self, sample: int, values: Array) -> Array:
+        return np.nan_to_num(
+            ratio(self._summed(sample, self.samples[sample].weight * values), self._totals[sample])
+        )
+
+    def means(self, values: Sequence[Array], parts: int = 1) -> tuple[Array, Array]:
+        """Each sample's mean of its `values` in equal parts of the Ex/A bins, and the errors."""
+        means = np.array([self._cell_means(n, own) for n, own in enumerate(values)])
+        squares = np.array(
+            [self._cell_means(n, own.astype(float) ** 2) for n, own in enumerate(values)]
+        )
+        of_means = np.maximum(squares - means**2, 0) / (self._events - 1)
+        part = np.arange(self._number) % self._bins * parts // self._bins
+        by_part = self.share[:, None] * (part[:, None] == np.arange(parts))
+        total = by_part.sum(axis=0)
+        return ratio(means @ by_part, total), ratio(np.sqrt(of_means @ by_part**2), total)
+
+    def direction(self, columns: Sequence[Array]) -> Array:
+        """Fisher's discriminant of `columns` [event, column]: higher in the first sample."""
+        size = columns[0].shape[1]
+        means, scatter = [], np.zeros((size, size))
+        for n, own in enumerate(columns):
+            cell, in_cells = (
+                self._cells[n],
+                np.column_stack([self._cell_means(n, column) for column in own.T]),
+            )
+            weight = (
+                self.samples[n].weight * np.nan_to_num(ratio(self.share, self._totals[n]))[cell]
+            )
+            centred = (own - in_cells[cell].astype(np.float32)) * np.sqrt(weight, dtype=np.float32)[
+                :, None
+            ]
+            scatter += centred.T @ centred
+            means.append(self.share @ in_cells)
+        return np.linalg.solve(
+            scatter + np.diag(_RIDGE * scatter.diagonal() + 1e-9), means[0] - means[1]
+        )
