@@ -78,9 +78,9 @@ def main():
     )
     truth = summary(in_pool, pool.chance(1.5, 6.0)[pool.selected])
     for method in (ours, omnifold):
-        start = time.perf_counter()
+        start = time.process_time()
         weight = method(data, reference)
-        seconds = time.perf_counter() - start
+        seconds = time.process_time() - start
         spectrum, multiplicity = np.sqrt(
             np.mean((summary(selected, weight) / truth - 1) ** 2, axis=1)
         )

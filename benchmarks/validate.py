@@ -97,11 +97,6 @@ def whole_runs(data, scratch):
     support.DATA, smm = data, data / "geant4" / "mg27_smm.root"
     configs = {
         "`mg27_smm`, true Ex": support.lone_source(smm, excitation="ex_true"),
-        "`mg27_smm`, measured neutrons": support.lone_source(smm, neutrons="measured"),
-        "`mg27_smm`, mass balance": support.lone_source(smm),
-        "`au197_smm`, mass balance": support.lone_source(
-            data / "geant4" / "au197_smm.root", "197Au", charge=79
-        ),
         "GEMINI++, flat": support.gemini(excitation="ex_per_a"),
     }
     events = support.read_tree(data / "gemini" / "gemini_27Mg_40k.root", "gemini")

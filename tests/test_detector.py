@@ -90,7 +90,7 @@ def test_resolution_and_granularity():
     )
 
 
-LIMITS = "Ring;Module;Theta_min;Theta_max;Phi_min;Phi_max\n"
+LIMITS = "Ring;Module;Theta min;ThetaMax;Phi_min;phi_max\n"
 LIMITS += "7;0;10;20;-45;45\n7;1;10;20;45;135\n3;0;20;30;350;170\n"
 CENTRES = "ring module theta phi\n7 0 15 0\n7 1 15 90\n3 0 25 80\n"
 

@@ -25,7 +25,8 @@ def rows_of(path):
 
 def test_every_figure_has_a_vector_pdf_a_png_and_its_numbers(analysed):
     _, out, results = analysed
-    names = [*BUILDERS, "source_fits_0"]
+    of_response = [name for name, builder in BUILDERS.items() if "response" in builder.__module__]
+    names = [*(name for name in BUILDERS if name not in of_response), "source_fits_0"]
     assert {path.name for path in (out / "plots").iterdir()} == {
         f"{n}.{k}" for n in names for k in ("pdf", "png", "csv")
     }

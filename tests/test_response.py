@@ -57,6 +57,8 @@ def test_the_stored_results_and_figures_say_which_scale_they_are_on(smooth):
     assert again.corrected.true_scale(5.0) == pytest.approx(results.corrected.true_scale(5.0))
     assert nimrod_ml.draw("corrected_caloric_curve", again).axes[0].get_xlabel().startswith("True")
     assert nimrod_ml.draw("caloric_curve", again).axes[0].get_xlabel().startswith("Reconstructed")
+    for name in ("step_search", "corrected_means", "response_fit", "excitation_scale"):
+        assert all((out / "plots" / f"{name}.{kind}").exists() for kind in ("pdf", "png", "csv"))
     assert "ex_corrected" in read_tree(out / "results.root", "derived").fields
 
 

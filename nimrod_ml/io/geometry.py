@@ -1,5 +1,6 @@
 """A table of a detector's modules: for trees that store module numbers, and for ``[detector]``."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -19,19 +20,28 @@ def _module_key(ring: Array, module: Array) -> Array:
     return np.asarray(ring.astype(np.float64) * 2**24 + module)
 
 
+def _plain(name: str) -> str:
+    """So that "Theta min", "ThetaMin" and "theta_min" are one column."""
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
 def _read_columns(path: str) -> dict[str, Array]:
     """Ring and module, and whichever of the centres and the limits the table has."""
     try:
         with opened(Location(path)) as stream:
             table = text_table(stream, path, ())
-            present = {name.lower() for name in table.names}
+            spelt = {_plain(name): name for name in table.names}
+            present = {name for name in (*_LIMITS, *_CENTRES) if _plain(name) in spelt}
             has_limits = bool(present.intersection(_LIMITS))
             names = ["ring", "module", *(_LIMITS if has_limits else ())]
             names += _CENTRES if present.issuperset(_CENTRES) or not has_limits else ()
-            batches = list(table.batches(names))
+            columns = [spelt.get(_plain(name), name) for name in names]
+            batches = list(table.batches(columns))
     except InputError as error:  # a fault here is no reason to skip the file being read
         raise ConfigError(f"The geometry table: {error}") from error
-    rows = np.array([np.concatenate([[], *(batch[name] for batch in batches)]) for name in names]).T
+    rows = np.array(
+        [np.concatenate([[], *(batch[name] for batch in batches)]) for name in columns]
+    ).T
     if len(rows) == 0 or not np.isfinite(rows).all():
         raise ConfigError(f"{path}: every row needs a {', '.join(names[:-1])} and {names[-1]}.")
     return dict(zip(names, np.unique(rows, axis=0).T, strict=True))

@@ -42,7 +42,7 @@ def train(examples: Mapping[str, Array]) -> dict[str, Array]:
 
     `examples` has each particle's `features`, `charge`, `is_member` and `member_weight`; each
     event's `has_source` and `weight`; the `offsets`; the `width`; and a `seed`. No event may be
-    empty.
+    empty. The features are scaled in place.
     """
     rng, offsets, width = (
         np.random.default_rng(int(examples["seed"])),
@@ -50,7 +50,9 @@ def train(examples: Mapping[str, Array]) -> dict[str, Array]:
         int(examples["width"]),
     )
     features, events = examples["features"], len(offsets) - 1
-    centre, spread = features.mean(axis=0, dtype=float), features.std(axis=0, dtype=float) + 1e-3
+    # A column at a time, and in place below: copies of the features would fill a grid slot.
+    centre = features.mean(axis=0, dtype=float)
+    spread = np.array([column.std(dtype=float) for column in features.T]) + 1e-3
     scale, batch = (
         float(events / offsets[-1]),
         int(np.clip(_BATCH_PARTICLES * events / offsets[-1], 1, events)),
@@ -97,7 +99,9 @@ def train(examples: Mapping[str, Array]) -> dict[str, Array]:
         name: examples[name].astype(np.float32)
         for name in ("is_member", "member_weight", "has_source", "weight")
     }
-    data["x"] = (features - centre.astype(np.float32)) / spread.astype(np.float32)
+    features -= centre.astype(np.float32)
+    features /= spread.astype(np.float32)
+    data["x"] = features
     data["charge"], data["offsets"] = examples["charge"][:, None], offsets.astype(np.int32)
     data["event"] = np.repeat(np.arange(events, dtype=np.int32), np.diff(offsets))
     fit(data, rng.integers(events - batch + 1, size=_STEPS, dtype=np.int32))
