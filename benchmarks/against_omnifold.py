@@ -9,9 +9,11 @@ Both get Geant4's SMM decays in collisions as data. It needs ../shared/data.
 import tempfile
 import time
 
+import keras
 import numpy as np
 from closure import Closure, means_at
 from omnifold import MLP, DataLoader, MultiFold
+from omnifold.net import weighted_binary_crossentropy
 from threadpoolctl import threadpool_limits
 
 from nimrod_ml.response.folding import Fold
@@ -45,6 +47,8 @@ def omnifold(data, reference):
     def matrix(events):
         return np.column_stack([events.ex_per_a, *events.numbers.values()]).astype(np.float32)
 
+    # Keras 3 cannot copy OmniFold's models unless it knows their loss by name.
+    keras.utils.get_custom_objects()["weighted_binary_crossentropy"] = weighted_binary_crossentropy
     seen = matrix(reference.seen)
     true = np.column_stack([reference.truth[name][reference.selected] for name in TRUE_NUMBERS])
     true = (true - true.mean(axis=0)) / true.std(axis=0)

@@ -48,7 +48,7 @@ def trainer() -> Iterator[Callable[[Mapping[str, Array]], dict[str, Array]]]:
                 last = complaints.decode(errors="replace").strip().rpartition("\n")[2]
                 raise FitError(
                     f"Training the assignment stopped with the code {process.returncode} ({last}). "
-                    'It needs TensorFlow and about 1 GB; source.recipe = "paper" needs neither.'
+                    'It needs TensorFlow and up to 2 GB; source.recipe = "paper" needs neither.'
                 )
             return dict(np.load(io.BytesIO(answer), allow_pickle=False))
 
