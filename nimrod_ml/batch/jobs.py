@@ -14,6 +14,7 @@ from nimrod_ml.core.files import write_file
 from nimrod_ml.engine.plan import Plan, Workspace
 
 _MEMORY_MB = 2000
+_TRAINING_MEMORY_MB = 3000  # the process that trains the assignment runs beside the job's own
 _ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
 _RETRIES = 2
 
@@ -54,13 +55,15 @@ class _Step:
     name: str
     arguments: str = ""
     tasks: tuple[int, ...] = ()
+    memory: int = _MEMORY_MB
 
 
 def _steps(plan: Plan, workspace: Workspace) -> list[_Step]:
     steps = []
     if plan.tasks["spectra"] and not workspace.fits_path(plan).exists():
         steps += [_Step("spectra", tasks=tuple(workspace.unfinished(plan, "spectra")))]
-        steps += [_Step("fit", "batch merge .. --fits")]
+        memory = _TRAINING_MEMORY_MB if plan.config.source.is_learnt else _MEMORY_MB
+        steps += [_Step("fit", "batch merge .. --fits", memory=memory)]
     steps += [_Step("reduce", tasks=tuple(workspace.unfinished(plan, "reduce")))]
     steps += [_Step("merge", "batch merge .."), _Step("analyse", "batch analyse ..")]
     return [step for step in steps if step.arguments or step.tasks]
@@ -74,7 +77,7 @@ def _slurm(steps: list[_Step]) -> str:
         "after=",
     ]
     common = (
-        f"--parsable --cpus-per-task=1 --mem={_MEMORY_MB}M --requeue --kill-on-invalid-dep=yes "
+        "--parsable --cpus-per-task=1 --requeue --kill-on-invalid-dep=yes "
         "${after:+--dependency=afterok$after}"
     )
     for step in steps:
@@ -87,7 +90,7 @@ def _slurm(steps: list[_Step]) -> str:
         lines += ["", "started="]
         for options, arguments in jobs:
             lines += [
-                f"job=$(sbatch {common} \\",
+                f"job=$(sbatch {common} --mem={step.memory}M \\",
                 f'    --job-name=nimrod-{step.name} {options} "$@" slurm-job.sh {arguments})',
                 'started="$started:${job%%;*}"',
             ]
@@ -125,7 +128,7 @@ def _condor(step: _Step, plan: Plan, workspace: Workspace, shipped: bool) -> str
         "arguments": step.arguments or f"batch task .. {step.name} $(index)",
         "should_transfer_files": "NO",
         "request_cpus": "1",
-        "request_memory": str(_MEMORY_MB),
+        "request_memory": str(step.memory),
         "output": f"{tag}.out",
         "error": f"{tag}.err",
         "log": "logs/campaign.log",
