@@ -32,20 +32,20 @@ def test_the_example_notebook(tmp_path, capsys, monkeypatch):
     code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     (tmp_path / "cells.py").write_text("\n".join(code))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    left = runpy.run_path(tmp_path / "cells.py")
+    left = runpy.run_path(str(tmp_path / "cells.py"))
     assert "failed the cut 'complete'" in capsys.readouterr().out
     assert left["figure"]._repr_png_().startswith(b"\x89PNG")
     assert len(left["results"].parts) >= 5
 
 
 def test_the_spin_model():
-    example = runpy.run_path(DOCS / "spin_model.py")
+    example = runpy.run_path(str(DOCS / "spin_model.py"))
     assert example["found"].peaks[0].value == pytest.approx(2.269, abs=0.15)
     assert example["scan"].minimum.position > 2.7
 
 
 def test_the_config_reference_is_current():
-    generator = runpy.run_path(DOCS / "make_config_reference.py")
+    generator = runpy.run_path(str(DOCS / "make_config_reference.py"))
     assert (DOCS / "config.md").read_text() == generator["reference"]()
 
 
