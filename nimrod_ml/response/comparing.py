@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from nimrod_ml.core.records import Array, Curve, ratio
-from nimrod_ml.core.resampling import quantiles
 from nimrod_ml.learning.knobs import KNOBS
 from nimrod_ml.response.matched import FEATURES, Matched, Sources
+from nimrod_ml.response.observed import equal_edges
 from nimrod_ml.response.record import REJECTED, ModelTest, Ratio
 from nimrod_ml.response.reference import Experiment, Recipes
 from nimrod_ml.simulation.models import ModelSample
@@ -36,16 +36,11 @@ def model_tables(experiments: Sequence[Experiment], sample: ModelSample) -> Iter
         for first in range(0, len(rows), experiment.block_events):
             true = block = sample.events.take(rows[first : first + experiment.block_events])
             if sample.model.at_rest:
-                unweighted = replace(
-                    block, values={k: v for k, v in block.values.items() if k != "weight"}
-                )
                 knobs = np.tile(
                     assignment.knobs if assignment else np.zeros(len(KNOBS)), (len(block), 1)
                 )
                 recipes = Recipes(knobs, np.zeros(len(block), int), np.zeros(len(block)))
-                true = experiment.simulated(
-                    rng, recipes, ModelSample(sample.model, unweighted).decays
-                )
+                true = experiment.simulated(rng, recipes, ModelSample(sample.model, block).decays)
             values = true.values | {
                 key: block.values[key] for key in ("weight", "parent") if key in block.values
             }
@@ -56,8 +51,7 @@ def model_tables(experiments: Sequence[Experiment], sample: ModelSample) -> Iter
 
 def bin_edges(data: Sources) -> Array:
     """Of the reconstructed Ex/A."""
-    low, high = quantiles(data.ex_per_a, data.weight, [0.002, 0.998])
-    return np.asarray(np.linspace(low, high, _BINS + 1))
+    return equal_edges(data.ex_per_a, data.weight, _BINS)
 
 
 def _columns(sources: Sources, edges: Array) -> Array:

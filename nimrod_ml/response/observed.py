@@ -34,6 +34,12 @@ TITLES = {
 _UNCLIPPED = ("deuteron_energy", "deuteron_energy2")
 
 
+def equal_edges(ex_per_a: Array, weight: Array, bins: int) -> Array:
+    """Of equal bins that hold all but the outermost events."""
+    low, high = quantiles(ex_per_a, weight, [0.002, 0.998])
+    return np.asarray(np.linspace(low, high, bins + 1))
+
+
 def deuteron_sums(fragments: Particles, velocity: Array) -> dict[str, Array]:
     """The number of measured deuterons, and sums of their energy K across the beam, and of K².
 
@@ -119,11 +125,6 @@ class Observed:
         numbers = {name: values[rows] for name, values in self.numbers.items()}
         return Observed(self.ex_per_a[rows], self.charge[rows], self.weight[rows], numbers)
 
-    def edges(self, bins: int) -> Array:
-        """Of equal bins in Ex/A that hold all but the outermost events."""
-        low, high = quantiles(self.ex_per_a, self.weight, [0.002, 0.998])
-        return np.asarray(np.linspace(low, high, bins + 1))
-
     @property
     def effective_events(self) -> float:
         return float(self.weight.sum() ** 2 / (self.weight @ self.weight))
@@ -138,7 +139,7 @@ class Cells:
         share = np.bincount(share, data.weight).cumsum() / data.weight.sum()
         nearest = np.abs(share[:, None] - np.arange(1, classes) / classes).argmin(axis=0)
         self._charge_edges = np.setdiff1d(charges[nearest], charges[-1:])
-        self._fine_edges = data.edges(bins)[1:-1]
+        self._fine_edges = equal_edges(data.ex_per_a, data.weight, bins)[1:-1]
         shape = (len(self._charge_edges) + 1, bins)
         events = np.bincount(self._fine(data), data.weight, np.prod(shape)).reshape(shape)
         events *= data.effective_events / data.weight.sum()

@@ -9,7 +9,7 @@ from nimrod_ml.core.records import Array, Curve, Estimate, ratio
 from nimrod_ml.response.building import behind_two_detectors, build_reference
 from nimrod_ml.response.corrected import corrected, scale_shift, true_scale_error
 from nimrod_ml.response.folding import Fit, Fold, pilot_of
-from nimrod_ml.response.observed import TITLES, Observed
+from nimrod_ml.response.observed import TITLES, Observed, equal_edges
 from nimrod_ml.response.record import Agreement, Change, Corrected, ModelTest, Response, Sensitivity
 from nimrod_ml.response.reference import Experiment, Reference
 from nimrod_ml.response.search import search, size_of
@@ -71,7 +71,7 @@ def prepare(
 
 def _agreement(fold: Fold, fit: Fit) -> dict[str, Agreement]:
     data, seen = fold.data, fold.seen
-    edges = data.edges(_SHOWN_BINS)
+    edges = equal_edges(data.ex_per_a, data.weight, _SHOWN_BINS)
 
     def summed(events: Observed, weight: Array) -> Array:
         return np.histogram(events.ex_per_a, edges, weights=weight.astype(float))[0]
