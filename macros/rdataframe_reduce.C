@@ -15,6 +15,8 @@
 #include <cmath>
 #include <cstdint>
 #include <fstream>
+#include <set>
+#include <string>
 #include <vector>
 
 namespace peer {
@@ -181,10 +183,14 @@ void rdataframe_reduce(const char *input, const char *tables, const char *output
    ROOT::RDF::RNode frame = ROOT::RDataFrame("events", input)
                                .Define("source", rebuild, {"entry", "Z", "A", "px", "py", "pz"})
                                .Filter([](const Source &source) { return source.selected; }, {"source"});
-   std::vector<std::string> columns = {"entry"};
+   // nimrod-ml leaves uncompressed the branches that are mostly noise. A snapshot compresses all of its
+   // branches or none, so there are two, filled in one loop.
+   const std::set<std::string> noise = {"source_px", "source_py",  "source_pz", "beta",       "ex_per_a", "e_kinetic",
+                                        "pz_total",  "theta_flow", "e_t12",     "sphericity", "q_shape",  "e_outside"};
+   std::vector<std::string> plain = {"entry"}, compressed = {"entry"};
    auto store = [&](const char *name, auto member) {
       frame = frame.Define(name, [member](const Source &source) { return source.*member; }, {"source"});
-      columns.push_back(name);
+      (noise.count(name) ? plain : compressed).push_back(name);
    };
    store("ex_per_a", &Source::exPerA), store("a_source", &Source::massNumber), store("zm", &Source::zm);
    store("e_kinetic", &Source::kinetic), store("q_value", &Source::q), store("e_neutrons", &Source::neutronEnergy);
@@ -197,8 +203,11 @@ void rdataframe_reduce(const char *input, const char *tables, const char *output
    store("z_ahead", &Source::zAhead), store("z_near", &Source::zNear), store("z_between", &Source::zBetween);
    store("e_outside", &Source::eOutside);
    ROOT::RDF::RSnapshotOptions options;
-   options.fCompressionLevel = 0; // nimrod-ml leaves the momenta uncompressed, and Snapshot does all or none
-   frame.Snapshot("events", output, columns, options);
+   options.fCompressionAlgorithm = ROOT::RCompressionSetting::EAlgorithm::kZSTD;
+   options.fCompressionLevel = 1, options.fLazy = true;
+   auto other = frame.Snapshot("events", std::string(output) + ".compressed.root", compressed, options);
+   options.fCompressionLevel = 0, options.fLazy = false;
+   frame.Snapshot("events", output, plain, options);
 }
 
 #ifdef STANDALONE

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import pairwise
 from unittest import mock
 
 import awkward as ak
@@ -25,6 +26,8 @@ import nimrod_ml
 from nimrod_ml.batch import stages
 from nimrod_ml.engine.event_file import read_reduction
 from nimrod_ml.errors import NimrodError
+from nimrod_ml.io.inputs import Location
+from nimrod_ml.io.opening import open_input
 
 IDENTITY = {"Z": "Z", "A": "A"}
 
@@ -281,3 +284,24 @@ def test_bad_layouts(tmp_path, case):
     with pytest.raises(NimrodError, match=re.compile(case["regex"], re.IGNORECASE)):
         nimrod_ml.reduce(DATA / "layouts" / "bad" / f"{case['name']}.toml", tmp_path)
     assert not (tmp_path / "events.root").exists()
+
+
+@pytest.mark.parametrize("codec", [None, uproot.ZLIB(1), uproot.ZSTD(1), uproot.LZ4(1)])
+def test_any_range_of_any_baskets_is_read_as_it_was_written(tmp_path, codec):
+    rng = np.random.default_rng(5)
+    counts = rng.poisson(3, 400) * (rng.random(400) < 0.8)
+    numbers = rng.integers(100, size=counts.sum())
+    written = {f"list_{kind}": ak.unflatten(numbers.astype(kind), counts) for kind in "bhifd"}
+    written |= {"flag": counts > 2, "row": rng.integers(9, size=(400, 3)).astype(np.int16)}
+    edges = [0, *sorted(rng.choice(np.arange(1, 400), 12, replace=False)), 400]
+    with uproot.recreate(tmp_path / "in.root", compression=codec) as file:
+        tree = file.mktree("events", {name: own[: edges[1]] for name, own in written.items()})
+        for start, stop in pairwise(edges[1:]):
+            tree.extend({name: own[start:stop] for name, own in written.items()})
+    with open_input(Location(str(tmp_path / "in.root"))) as reader:
+        for _ in range(20):
+            start, stop = sorted(rng.choice(401, 2, replace=False).tolist())
+            for name, own in written.items():
+                assert reader.column(name, start, stop).to_awkward().tolist() == (
+                    own[start:stop].tolist()
+                )

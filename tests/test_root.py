@@ -198,7 +198,9 @@ def test_rdataframe_selects_the_same_events(simulated, tmp_path):
     )
     done = root_macro("rdataframe_reduce.C", path, "tables", "peer.root", 1, folder=tmp_path)
     assert done.returncode == 0, done.stderr
-    theirs = read_tree(tmp_path / "peer.root")
+    theirs, rest = (read_tree(tmp_path / f"peer.root{end}") for end in ("", ".compressed.root"))
+    for name in rest.fields:
+        theirs[name] = rest[name]
     assert_same_events(theirs, ours, tolerance=1e-4)
     for name in (quantity.name for quantity in QUANTITIES):
         np.testing.assert_allclose(theirs[name], ours[name], rtol=1e-3, atol=1e-2, err_msg=name)

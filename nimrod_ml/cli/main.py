@@ -16,8 +16,6 @@ from nimrod_ml.cli.showing import show_check, show_reduction, show_results
 from nimrod_ml.core.files import without_secrets
 from nimrod_ml.errors import NimrodError, exit_code
 
-_READING_TREES = ("demo", "run", "reduce", "check", "analyse", "systematics", "batch")
-
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
@@ -41,13 +39,8 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(nimrod_ml.__version__, prog_name="nimrod-ml")
-@click.pass_context
-def main(context: click.Context) -> None:
+def main() -> None:
     """Study the nuclear liquid-gas transition, from fragment trees to journal figures."""
-    if context.invoked_subcommand in _READING_TREES:
-        from nimrod_ml.io.compression import use_fast_decompression
-
-        use_fast_decompression()
 
 
 main.add_command(batch)

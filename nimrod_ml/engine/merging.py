@@ -76,10 +76,8 @@ def merge_events(
     fractional: set[str] = set()
     if plan.skip_bad_files or plan.config.reactions[0].branches.extra:
         pieces = list(pieces)
-        layouts = (block.arrays for _, parts in pieces for part in parts for block in part.blocks)
-        fractional = {
-            n for own in layouts for n, (kind, _) in own.items() if np.dtype(kind) == float
-        }
+        types = (block.types for _, parts in pieces for part in parts for block in part.blocks)
+        fractional = {n for own in types for n, kind in own.items() if np.dtype(kind) == float}
     with folder.writing("events.root") as scratch:
         with new_root_file(scratch) as file:
             tree = TreeWriter(file, "events")

@@ -1,8 +1,9 @@
-"""A task's result on disk: a run of arrays, and a summary that vouches for them.
+"""A task's result on disk: a run of Arrow tensors, and a summary that vouches for them.
 
 Once merged, the arrays are deleted. A later merge that needs them reads them from ``events.root``.
 """
 
+import os
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from functools import cache
 from typing import IO
 
 import numpy as np
+import pyarrow
 import xxhash
 from pydantic import TypeAdapter, ValidationError
 
@@ -23,22 +25,18 @@ from nimrod_ml.io.inputs import Location
 from nimrod_ml.io.opening import open_input
 from nimrod_ml.io.tally import Tally
 
-PIECE_FORMAT = 2
+PIECE_FORMAT = 3
 
 
 @dataclass(frozen=True)
 class Block:
-    """Where some named arrays lie in the data file."""
+    """Some named arrays, which follow the last block's in the data file."""
 
-    position: int
     size: int
     digest: str
-    arrays: dict[str, tuple[str, tuple[int, ...]]]
-    """The type and shape of each."""
-
-    @property
-    def events(self) -> int:
-        return self.arrays["entry"][1][0]
+    events: int
+    types: dict[str, str]
+    """Of each array, by its name."""
 
 
 @dataclass
@@ -66,14 +64,10 @@ def _adapter() -> TypeAdapter[Summary]:
     return TypeAdapter(Summary)
 
 
-def _stored_bytes(arrays: dict[str, Array]) -> Iterator[memoryview]:
-    return (np.ascontiguousarray(array).data for array in arrays.values())
-
-
 def _digest(arrays: dict[str, Array]) -> str:
     digest = xxhash.xxh3_64()
-    for data in _stored_bytes(arrays):
-        digest.update(data)
+    for array in arrays.values():
+        digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 
@@ -81,17 +75,21 @@ class PieceWriter:
     """Appends blocks to a task's data file."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._finished = stream, 0
+        self._stream, self._sink, self._finished = stream, pyarrow.PythonFile(stream, "w"), 0
         self.parts: list[Part] = []
 
     def append(self, arrays: dict[str, Array]) -> Block:
         position = self._stream.tell()
         try:
-            self._stream.writelines(_stored_bytes(arrays))
+            for array in arrays.values():
+                numbers = array.view(np.uint8) if array.dtype == bool else array
+                tensor = pyarrow.Tensor.from_numpy(np.ascontiguousarray(numbers))
+                pyarrow.ipc.write_tensor(tensor, self._sink)
         except OSError as error:  # a full disk must not be blamed on the input, and skipped
             raise NimrodError(f"Cannot write the output: {error}") from error
-        layout = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
-        return Block(position, self._stream.tell() - position, _digest(arrays), layout)
+        types = {name: array.dtype.str for name, array in arrays.items()}
+        size = self._stream.tell() - position
+        return Block(size, _digest(arrays), len(arrays["entry"]), types)
 
     def rewind(self) -> None:
         """Forget all that was appended since the last finished part."""
@@ -149,12 +147,18 @@ def read_blocks(
 def _from_data_file(
     workspace: Workspace, task: Task, blocks: list[Block]
 ) -> Iterator[dict[str, Array]]:
-    with workspace.data_path(task).open("rb") as stream:
+    path, pool = os.fsencode(workspace.data_path(task)), pyarrow.system_memory_pool()
+    with pyarrow.OSFile(path, memory_pool=pool) as stream:
         for block in blocks:
-            stream.seek(block.position)
-            arrays = {name: np.empty(shape, dtype) for name, (dtype, shape) in block.arrays.items()}
-            for array in arrays.values():
-                stream.readinto(array.data)
+            try:
+                arrays = {
+                    name: pyarrow.ipc.read_tensor(stream).to_numpy().view(dtype)
+                    for name, dtype in block.types.items()
+                }
+            except (pyarrow.ArrowException, OSError, ValueError) as error:
+                if getattr(error, "errno", None):  # the storage has failed, not the piece
+                    raise
+                raise _discarded(workspace, task, "damaged") from error
             if _digest(arrays) != block.digest:
                 raise _discarded(workspace, task, "damaged")
             yield arrays
@@ -172,7 +176,7 @@ def _from_events(
                     raise InputError(f"{path} has too few entries.")
                 arrays = {
                     name: reader.column(name, start, stop).values.astype(dtype)
-                    for name, (dtype, _) in block.arrays.items()
+                    for name, dtype in block.types.items()
                 }
                 if _digest(arrays) != block.digest:
                     raise InputError(f"{path} differs in entries {start} to {stop - 1}.")

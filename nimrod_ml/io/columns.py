@@ -16,6 +16,7 @@ from nimrod_ml.core.records import Array
 from nimrod_ml.errors import InputError, NimrodError, suggestion
 
 FLATTEN_ADVICE = "Rewrite the tree with the macro flatten.C (see `nimrod-ml macros`)."
+_CHUNK_PARTICLES, _CHUNK_EVENTS = 1_000_000, 100_000
 
 
 @contextmanager
@@ -198,7 +199,10 @@ class IndexedReader(Reader):
             yield start, columns
             # Chunks of a steady number of particles keep memory flat at any multiplicity.
             widest = max(column.values.size for column in columns.values())
-            start, step = end, int(np.clip(500_000 * (end - start) // (widest + 1), 16, 50_000))
+            start, step = (
+                end,
+                int(np.clip(_CHUNK_PARTICLES * (end - start) // (widest + 1), 16, _CHUNK_EVENTS)),
+            )
 
     def owner(self, name: str) -> tuple["IndexedReader", str] | None:
         """This reader or the friend that has `name`, and the name that it has there."""

@@ -34,6 +34,11 @@ _EVENT_VALUES = (
 )
 
 
+def _is_usual(column: Array) -> bool:
+    """Whether it is stored as ROOT's Int_t, for which a compiled loop is worth having."""
+    return bool(column.dtype == np.int32 and column.flags.carray)
+
+
 class EventDecoder:
     """Reads any input of one reaction, as its ``[branches]`` and ``[units]`` describe it."""
 
@@ -84,7 +89,7 @@ class EventDecoder:
         if self._branches.pdg:
             identity = self._from_pdg(stored[0], flags, chunk.label, tally)
         z, a, mass = self._nuclides(identity, flags)
-        motion = [column.astype(np.float32) for column in stored[-3:]]
+        motion = [np.require(column, np.float32, ["C", "A", "W"]) for column in stored[-3:]]
         if self._branches.energy:
             motion[1:] = self._directions(motion[1], motion[2], flags, tally)
         px, py, pz = decoding.laboratory_momenta(self._reaction, motion, a, mass)
@@ -161,6 +166,11 @@ class EventDecoder:
 
     def _nuclides(self, columns: list[Array], flags: Array) -> tuple[Array, Array, Array]:
         form, formula = self._reaction.identity, self._branches.mass_formula
+        assumes_masses = formula or form == ("Z",) or "mass_measured" in self._cuts
+        if form == ("Z", "A") and not assumes_masses and all(map(_is_usual, columns)):
+            return decoding.identify(
+                columns[0], columns[1], flags, self._keep_neutrons, flat_masses()
+            )
         charge, number = columns[0].astype(np.float32), columns[-1]
         if number.dtype == np.int8 and number.min(initial=0) < -1:
             # A Char_t shows gold's 197 nucleons as -59; -1 stays a mark for "no value".
@@ -168,7 +178,7 @@ class EventDecoder:
         number = (charge == 0 if form == ("Z",) else number).astype(np.float32)
         if form == ("Z", "N"):
             number = np.where(number >= 0, charge + number, -1)
-        if formula or form == ("Z",) or "mass_measured" in self._cuts:
+        if assumes_masses:
             unknown = ~(number > 0) & (charge > 0) & (charge <= MAX_CHARGE)
             if not formula and form != ("Z",):
                 unknown &= flags & MASS_MEASURED == 0

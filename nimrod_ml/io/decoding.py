@@ -26,7 +26,6 @@ _SCALES = {
     "MeV": 1.0, "GeV": 1000.0, "c": 1.0,
     "cm": 1 / LIGHT_SPEED_CM_PER_NS, "mm": 0.1 / LIGHT_SPEED_CM_PER_NS,
 }  # fmt: skip
-_SPEED_UNIT = 1e-8  # whole numbers of it can be maximised in vectors, and floats cannot
 
 
 @compiled
@@ -38,7 +37,7 @@ def identify(
     mass = np.empty(len(flags), np.float32)
     zero, half, tolerance = np.float32(0), np.float32(0.5), np.float32(0.01)
     for i in range(len(flags)):
-        charge, number, flag = charges[i], mass_numbers[i], flags[i]
+        charge, number, flag = np.float32(charges[i]), np.float32(mass_numbers[i]), flags[i]
         in_range = (
             (charge >= 0) & (charge <= MAX_CHARGE) & (number >= 0) & (number <= MAX_MASS_NUMBER)
         )
@@ -95,8 +94,9 @@ def check_motion(
         flag = flags[i] | (not own > 0) * BAD_NUCLIDE | (not squared < np.inf) * BAD_MOTION
         flag |= (squared > limit * (limit + own + own)) * TOO_ENERGETIC
         flags[i] = flag
-        speed = min(np.sqrt(squared) / own, np.float32(20)) if flag < IGNORED else np.float32(0)
-        steps = np.int32(speed * np.float32(1 / _SPEED_UNIT))
-        fastest = max(fastest, steps)
-        fastest_cluster = max(fastest_cluster, steps if own > cluster_mass else np.int32(0))
-    return float(fastest * _SPEED_UNIT), float(fastest_cluster * _SPEED_UNIT)
+        # Positive floats are ordered as their bits are, and only integers are maximised in vectors.
+        bits = np.float32(squared / (own * own) if flag < IGNORED else np.float32(0)).view(np.int32)
+        fastest = max(fastest, bits)
+        fastest_cluster = max(fastest_cluster, bits if own > cluster_mass else np.int32(0))
+    speeds = np.sqrt(np.array([fastest, fastest_cluster], np.int32).view(np.float32))
+    return float(speeds[0]), float(speeds[1])

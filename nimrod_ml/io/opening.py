@@ -127,8 +127,9 @@ def _root_reader(stream: IO[bytes], location: Location) -> IndexedReader:
                 f"{label}:{name} unpacks, but is stored in a way that only ROOT can read. "
                 f"{FLATTEN_ADVICE}"
             ) from error
-        kind = RNTupleReader if tree.classname == "ROOT::RNTuple" else TTreeReader
-        return kind(tree, f"{label}:{name}")
+        if tree.classname == "ROOT::RNTuple":
+            return RNTupleReader(tree, f"{label}:{name}")
+        return TTreeReader(tree, f"{label}:{name}", stream)
 
 
 def _tree_name(directory: Any, location: Location) -> str:

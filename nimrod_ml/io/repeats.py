@@ -7,11 +7,12 @@ copy have the same hash, so the marks of two inputs are a sample of the same eve
 import base64
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from nimrod_ml.config.reading import Reaction
-from nimrod_ml.core.compiled import compiled
+from nimrod_ml.core.compiled import compiled, inlined
 from nimrod_ml.core.events import Events
 from nimrod_ml.core.records import Array
 from nimrod_ml.errors import ConfigError
@@ -24,7 +25,9 @@ _TELLING_MULTIPLICITY = 4
 _ENOUGH_TWINS = 3
 _TELLING_SHARE = 0.02  # of an input's marks; chance, or a pulser, makes a few twins in any campaign
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-_UNMARKED = np.uint64(2**64 - 1)
+_LARGEST_HASH = np.uint64(2**64 - 1)
+_LEADING_BITS = 8
+_LEADING = ~(_LARGEST_HASH >> np.uint64(_LEADING_BITS))
 
 
 def marks_for_each(inputs: int) -> int:
@@ -32,22 +35,37 @@ def marks_for_each(inputs: int) -> int:
     return min(max(_MARKS_IN_ALL // inputs, _FEWEST_MARKS), _MOST_MARKS)
 
 
+@inlined
+def _particle_hash(px: Array, py: Array, pz: Array, i: Any) -> Any:
+    mixed = (np.uint64(px[i]) << np.uint64(32) | np.uint64(pz[i])) * _MIXER + np.uint64(py[i])
+    return (mixed ^ mixed >> np.uint64(29)) * _MIXER
+
+
 @compiled
-def _hashes(offsets: Array, px: Array, py: Array, pz: Array) -> Array:
-    """The last bit says whether the multiplicity is telling. Lone particles get no mark."""
-    sums, total = np.empty(len(pz) + 1, np.uint64), np.uint64(0)
-    for i in range(len(pz)):
-        sums[i] = total
-        mixed = (np.uint64(px[i]) << np.uint64(32) | np.uint64(pz[i])) * _MIXER + np.uint64(py[i])
-        total += (mixed ^ mixed >> np.uint64(29)) * _MIXER
-    sums[len(pz)] = total
-    hashes = np.empty(len(offsets) - 1, np.uint64)
-    for event in range(len(hashes)):
-        count = offsets[event + 1] - offsets[event]
-        own = sums[offsets[event + 1]] - sums[offsets[event]]
-        own = own & ~np.uint64(1) | np.uint64(count >= _TELLING_MULTIPLICITY)
-        hashes[event] = own if count > 1 else _UNMARKED
-    return hashes
+def _hashes_below(
+    limit: np.uint64, offsets: Array, px: Array, py: Array, pz: Array
+) -> tuple[Array, Array]:
+    """The events whose hash is under `limit`, and their hashes. Lone particles get none.
+
+    The leading bits come from two particles alone, so most events need no more. The last bit says
+    whether the multiplicity is telling.
+    """
+    rows, hashes, found = np.empty(len(offsets), np.int64), np.empty(len(offsets), np.uint64), 0
+    for event in range(len(offsets) - 1):
+        first, count = np.uint64(offsets[event]), offsets[event + 1] - offsets[event]
+        if count < 2:
+            continue
+        own = _particle_hash(px, py, pz, first) + _particle_hash(px, py, pz, first + np.uint64(1))
+        if own & _LEADING >= limit:
+            continue
+        whole = np.uint64(0)
+        for i in range(first, first + np.uint64(count)):
+            whole += _particle_hash(px, py, pz, i)
+        rest = whole >> np.uint64(_LEADING_BITS + 1) << np.uint64(1)
+        own = own & _LEADING | rest | np.uint64(count >= _TELLING_MULTIPLICITY)
+        rows[found], hashes[found] = event, own
+        found += int(own < limit)
+    return rows[:found], hashes[:found]
 
 
 class Marker:
@@ -59,10 +77,10 @@ class Marker:
     def add(self, events: Events) -> None:
         particles, is_full = events.particles, len(self.marks) == self._wanted
         bits = (own.view(np.uint32) for own in (particles.px, particles.py, particles.pz))
-        hashes = _hashes(particles.offsets, *bits)
-        rows = np.flatnonzero(hashes < (self.marks["hash"].max() if is_full else _UNMARKED))
+        limit = self.marks["hash"].max() if is_full else _LARGEST_HASH
+        rows, hashes = _hashes_below(limit, particles.offsets, *bits)
         new = np.empty(len(rows), MARK)
-        new["hash"], new["entry"] = hashes[rows], events.entry[rows]
+        new["hash"], new["entry"] = hashes, events.entry[rows]
         self.marks = _smallest(np.concatenate([self.marks, new]), self._wanted)
 
     def text(self) -> str:

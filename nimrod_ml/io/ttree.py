@@ -3,9 +3,8 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property
+from typing import IO, Any
 
 import numpy as np
 import uproot
@@ -13,7 +12,6 @@ from uproot.interpretation.numerical import Numerical
 
 from nimrod_ml.core.records import Array
 from nimrod_ml.errors import InputError
-from nimrod_ml.io.baskets import interpretation_of, is_plain, plain_column
 from nimrod_ml.io.columns import (
     FLATTEN_ADVICE,
     Column,
@@ -25,6 +23,8 @@ from nimrod_ml.io.columns import (
     split_indices,
 )
 from nimrod_ml.io.formulas import computed, from_root_formula
+from nimrod_ml.io.leaves import interpretation_of
+from nimrod_ml.io.plain_branch import PlainBranch, corrupt_entries, is_plain
 
 Target = tuple[Any, tuple[str, ...]]  # a branch, and the fields to follow inside it
 _MEMBERWISE = 0x40  # in the fifth byte of an entry, where a collection's version starts
@@ -42,12 +42,13 @@ def _dotted(path: str) -> str:
 class TTreeReader(IndexedReader):
     """Reads basket by basket, and keeps each column's last basket for the next chunk."""
 
-    def __init__(self, tree: Any, label: str) -> None:
+    def __init__(self, tree: Any, label: str, stream: IO[bytes]) -> None:
+        self.stream = stream
         self.tree, self.label, self.entries = tree, label, int(tree.num_entries)
         self._aliases: dict[str, str] = tree.aliases
         self._expanding: set[str] = set()
         self._cursors: dict[str, _Cursor] = {}
-        self._baskets: dict[int, Callable[[int], Any]] = {}
+        self.plain_branches: dict[int, PlainBranch] = {}
 
     @cached_property
     def _targets(self) -> dict[str, Target]:
@@ -106,12 +107,7 @@ class TTreeReader(IndexedReader):
         if name not in self._cursors:
             if (target := self._find(name)) is None:
                 return self._alias(name, start, stop)
-            # The leaves of a list, and the columns of an array, share their baskets.
-            basket = self._baskets.setdefault(id(target[0]), lru_cache(2)(target[0].basket))
-            shared = target[1] or "[" in name
-            self._cursors[name] = _Cursor(
-                target, basket if shared else target[0].basket, name, self.label, self.entries
-            )
+            self._cursors[name] = _Cursor(target, name, self)
         return self._cursors[name].read(start, stop)
 
     def lacking(self, name: str, within: tuple[str, ...] = ()) -> list[str]:
@@ -149,10 +145,8 @@ class TTreeReader(IndexedReader):
 class _Cursor:
     """One column's way through the baskets of its branch."""
 
-    def __init__(
-        self, target: Target, basket: Callable[[int], Any], name: str, label: str, entries: int
-    ) -> None:
-        (branch, fields), self._basket = target, basket
+    def __init__(self, target: Target, name: str, reader: TTreeReader) -> None:
+        (branch, fields), label, entries = target, reader.label, reader.entries
         self._branch, self._fields, self._name, self._label = branch, fields, name, label
         if branch.num_entries != entries:
             raise InputError(
@@ -163,12 +157,15 @@ class _Cursor:
             self._interpretation = interpretation_of(branch)
             if isinstance(self._interpretation, Exception):  # uproot's way to say "unknown"
                 raise self._interpretation
-            self._plain = is_plain(self._interpretation, fields)
             if isinstance(self._interpretation, uproot.AsObjects):
                 self._interpretation.awkward_form(branch.file)
         except Exception as error:  # uproot has many ways to say that it cannot
             raise self._unreadable() from error
-        self._edges = branch.entry_offsets
+        self._edges, self._plain = branch.entry_offsets, None
+        if is_plain(self._interpretation, fields):
+            # The leaves of a list, and the columns of an array, share their baskets.
+            own = PlainBranch(branch, self._interpretation, reader.stream, label)
+            self._plain = reader.plain_branches.setdefault(id(branch), own)
         self._held: tuple[int, Column] | None = None
 
     def _unreadable(self) -> InputError:
@@ -179,6 +176,16 @@ class _Cursor:
         )
 
     def read(self, start: int, stop: int) -> Column:
+        if self._plain is None:
+            return self._read_objects(start, stop)
+        column = self._plain.column(self._name, start, stop)
+        if self._fields:
+            column = Column(column.values[self._fields[0]])
+        if "[" not in self._name and column.values.ndim <= 1 + (column.offsets is None):
+            return column
+        return from_awkward(column.to_awkward(), self._name, self._label)
+
+    def _read_objects(self, start: int, stop: int) -> Column:
         parts = []
         index = bisect_right(self._edges, start) - 1
         while (first := self._edges[index]) < stop:
@@ -192,19 +199,9 @@ class _Cursor:
 
     def _decode(self, index: int) -> Column:
         first, last = self._edges[index : index + 2]
-        place = f"branch '{self._name}' is corrupt in entries {first} to {last - 1}"
-        with as_corruption(f"{self._label}: {place}"):
-            if self._plain:
-                basket = self._basket(index)
-                if basket.num_entries != last - first:
-                    raise ValueError("its header does not match the tree's")
-                column = plain_column(basket, self._interpretation, self._fields)
-                if "[" not in self._name and column.values.ndim <= 1 + (column.offsets is None):
-                    return column
-                array = column.to_awkward()
-            else:
-                array = self._objects(index, first, last)
-        for field in () if self._plain else self._fields:
+        with as_corruption(corrupt_entries(self._label, self._name, first, last)):
+            array = self._objects(index, first, last)
+        for field in self._fields:
             if field not in array.fields:
                 raise InputError(
                     f"{self._label} has no branch '{self._name}': the members of "
@@ -218,12 +215,12 @@ class _Cursor:
         content = getattr(self._interpretation, "content", None)
         # uproot would read objects that are stored member by member as if they were whole.
         is_records = isinstance(content, uproot.AsStridedObjects)
-        if is_records and (self._basket(index).data[4:5] & _MEMBERWISE).any():
+        if is_records and (self._branch.basket(index).data[4:5] & _MEMBERWISE).any():
             raise self._unreadable()
         try:
             return self._branch.array(self._interpretation, first, last, array_cache=None)
         except Exception as error:
             if is_ours_or_io(error) or (isinstance(content, Numerical) and not is_records):
                 raise
-            self._basket(index)  # damage shows here, and is reported as such
+            self._branch.basket(index)  # damage shows here, and is reported as such
             raise self._unreadable() from error

@@ -2,19 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import awkward as ak
 import uproot
+import zstandard
 
 from nimrod_ml.core.files import replacing
 from nimrod_ml.core.records import Array
-from nimrod_ml.io.compression import fast_zstd
 
 # A compressor would save only a tenth of these, which are mostly noise.
 _NOISE = {"px", "py", "pz", "beta", "ex_per_a", "e_kinetic", "pz_total", "e_t12"}
-_NOISE |= {"theta_flow", "sphericity", "q_shape"}
+_NOISE |= {"theta_flow", "sphericity", "q_shape", "e_outside"}
+
+
+def _fast_zstd() -> Any:
+    """python-zstandard works on whole buffers, at twice the speed of uproot's default."""
+    codec = uproot.ZSTD(1)
+    codec.compress = partial(zstandard.compress, level=1)
+    return codec
 
 
 @contextmanager
@@ -22,7 +30,7 @@ def new_root_file(path: Path) -> Iterator[Any]:
     """A writable ROOT file that appears at `path` only once it is complete."""
     # An open file keeps uproot from reading colons or brackets in the path as syntax.
     with replacing(path) as scratch, scratch.open("w+b") as stream:
-        yield uproot.recreate(stream, compression=fast_zstd())
+        yield uproot.recreate(stream, compression=_fast_zstd())
 
 
 @contextmanager

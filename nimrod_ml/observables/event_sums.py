@@ -14,6 +14,7 @@ from nimrod_ml.core.records import Array
 _SHAPE_FLOOR = 1e-3
 # Shares of the source's velocity along the beam. Slower particles are mostly the target's.
 BETWEEN, NEAR = 0.4, 0.7
+_IS_LIGHT = np.array([0.0, 1.0, 1.0, 0.0])  # by Z, up to 3: hydrogen and helium
 
 
 class Totals(NamedTuple):
@@ -165,6 +166,12 @@ def source_sums(fragments: Particles, velocity: Array) -> SourceSums:
     return _source_sums(velocity, masses(), fragments.offsets, fragments.columns)
 
 
+@inlined
+def _mask_if_above(value: Any, limit: Any) -> Any:
+    """All bits set, or none. A comparison would compile to a branch, which halves the speed."""
+    return np.float64(limit - value).view(np.int64) >> 63
+
+
 @compiled
 def _forward_sums(
     rows: Array, speed: Array, mass_table: Array, offsets: Array, columns: Columns
@@ -174,16 +181,16 @@ def _forward_sums(
     for k, event in enumerate(rows):
         ahead = near = between = 0
         transverse = 0.0
-        # With no branch on the data, which the processor could not predict.
         for i in range(np.uint64(offsets[event]), np.uint64(offsets[event + 1])):
-            mass, charge = np.float32(mass_table[z[i], a[i]]), np.int64(z[i])
+            mass = np.float32(mass_table[z[i], a[i]])
             across = px[i] * px[i] + py[i] * py[i]
             energy = np.sqrt(mass * mass + across + pz[i] * pz[i])
             level = speed[k] * energy  # the momentum that would keep pace with the source
-            counted = charge * (pz[i] > BETWEEN * level)
-            between, ahead = between + counted, ahead + counted * (pz[i] > level)
-            near += counted * ((pz[i] > NEAR * level) | (pz[i] > level))
-            transverse += across / (energy + mass) * ((counted == 1) | (counted == 2))
+            counted = np.int64(z[i]) & _mask_if_above(pz[i], BETWEEN * level)
+            is_ahead = _mask_if_above(pz[i], level)
+            between, ahead = between + counted, ahead + (counted & is_ahead)
+            near += counted & (is_ahead | _mask_if_above(pz[i], NEAR * level))
+            transverse += across / (energy + mass) * _IS_LIGHT[min(counted, 3)]
         sums[0, k], sums[1, k], sums[2, k] = ahead, near - ahead, between - near
         sums[3, k] = transverse
     return sums

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from nimrod_ml.core.compiled import compiled
+from nimrod_ml.core.compiled import compiled, inlined
 from nimrod_ml.core.nuclides import Nuclide
 from nimrod_ml.core.records import Array, Number, Numbers
 
@@ -17,8 +18,20 @@ SPECIES = {
 MAX_LIGHT_CHARGE = 3
 SOURCES = ("quasi_projectile", "mid_velocity", "quasi_target")
 
-# The species of [Z, min(A, 4)]; rare isotopes go with their nearest neighbour.
-SPECIES_OF = np.array([[6] * 5, [0, 0, 1, 2, 2], [3, 3, 3, 3, 4], [5] * 5], np.uint8)
+
+@inlined
+def species_of(z: Any, a: Any) -> Any:
+    """The place in `SPECIES` of a light nuclide; rare isotopes go with their nearest neighbour.
+
+    All three are in single precision, so that a compiled loop over particles runs in vectors.
+    """
+    single = np.float32
+    hydrogen, helium = min(a - single(1), single(2)), single(3) if a < 4 else single(4)
+    return hydrogen if z == 1 else helium if z == 2 else single(5) if z == 3 else single(6)
+
+
+# The same as a table of [Z, min(A, 4)].
+SPECIES_OF = np.array([[species_of(z, max(a, 1)) for a in range(5)] for z in range(4)], np.uint8)
 
 
 @dataclass(frozen=True)

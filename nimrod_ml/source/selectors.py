@@ -13,15 +13,15 @@ from nimrod_ml.config.model import Config
 from nimrod_ml.core.events import Events, Status
 from nimrod_ml.core.kinematics import Beam
 from nimrod_ml.core.nuclides import Nuclide, parse_nuclide
-from nimrod_ml.core.particles import TAGGED, Particles
+from nimrod_ml.core.particles import TAGGED
 from nimrod_ml.core.records import Array
 from nimrod_ml.errors import FitError
 from nimrod_ml.source import veto
 from nimrod_ml.source.assignment import Layers, learnt_chances, likeliest_members
 from nimrod_ml.source.calorimetry import EnergyBalance, proton_temperature, published_balance
-from nimrod_ml.source.fitted_shares import fitted_chances, share_tables
+from nimrod_ml.source.fitted_shares import drawn_members, share_tables
 from nimrod_ml.source.fitting import fit_sources
-from nimrod_ml.source.members import Requirements, Sources, draw_sources
+from nimrod_ml.source.members import Requirements, Sources, sources_of
 from nimrod_ml.source.record import Assignment, Calibration
 from nimrod_ml.source.spectra import light_spectra
 from nimrod_ml.source.weighted_calorimetry import weighted_balance
@@ -101,8 +101,8 @@ class Everything(Selector):
     """Every particle: for a model that decays one source."""
 
     def select(self, events: Events, charges: range) -> Sources:
-        chances = np.ones(len(events.particles.z), np.float32)
-        return draw_sources(events, chances, charges, self._requirements(), self.config.seed)
+        is_member = np.ones(len(events.particles.z), bool)
+        return sources_of(events, is_member, charges, self._requirements())
 
     def _requirements(self) -> Requirements:
         return Requirements()
@@ -155,8 +155,7 @@ class Tagged(Selector):
     """The particles that pass `branches.source_tag`."""
 
     def select(self, events: Events, charges: range) -> Sources:
-        chances = events.particles.flags & TAGGED != 0
-        return draw_sources(events, chances, charges, Requirements(), self.config.seed)
+        return sources_of(events, events.particles.flags & TAGGED != 0, charges, Requirements())
 
 
 class RapidityCut(QuasiProjectile):
@@ -167,26 +166,27 @@ class RapidityCut(QuasiProjectile):
         return veto.landmarks(self.beam, self.settings)
 
     def select(self, events: Events, charges: range) -> Sources:
-        particles, marks = events.particles, self.landmarks
-        found = veto.residues(particles, marks, marks.cut, self.settings)
-        # Most events cannot reach a wanted charge whichever light particles join, and need no draw.
-        hopeless = (found.heavy_charge > charges[-1]) | (
-            found.heavy_charge + found.light_charge < charges[0]
+        marks, event_class = (
+            self.landmarks,
+            veto.multiplicity_classes(events.particles, self.settings),
         )
-        status = events.status + (hopeless & events.usable) * np.uint8(Status.OTHER_CHARGE)
-        required = Requirements(
-            vetoed=found.fusion_like * np.uint8(Status.AMBIGUOUS_RESIDUE),
-            rapidity_window=(marks.projectile_like if self.settings.veto else -np.inf, np.inf),
-        )
-        chances = self._chances(particles, found.multiplicity_class)
-        sources = draw_sources(
-            replace(events, status=status), chances, charges, required, self.config.seed
-        )
-        return replace(sources, multiplicity_class=found.multiplicity_class[sources.rows])
+        is_member, charge = self._members(events, event_class)
+        fits = (charge >= charges[0]) & (charge <= charges[-1])
+        status = events.status + (events.usable & ~fits) * np.uint8(Status.OTHER_CHARGE)
+        required = Requirements()
+        if self.settings.veto:
+            is_fused = veto.fusion_like(events.particles, fits, marks, marks.cut)
+            vetoed = is_fused * np.uint8(Status.AMBIGUOUS_RESIDUE)
+            required = Requirements(vetoed, (marks.projectile_like, np.inf))
+        sources = sources_of(replace(events, status=status), is_member, charges, required)
+        return replace(sources, multiplicity_class=event_class[sources.rows])
 
-    def _chances(self, particles: Particles, event_class: Array) -> Array:
+    def _members(self, events: Events, event_class: Array) -> tuple[Array, Array]:
+        """Whether each particle joins the source, and the charge of each event's."""
+        particles = events.particles
         momenta = particles.px, particles.py, particles.pz
-        return np.asarray(veto.faster_than(self.landmarks.cut, particles.mass, *momenta))
+        is_member = veto.faster_than(self.landmarks.cut, particles.mass, *momenta)
+        return is_member, particles.total(particles.z * is_member)
 
     def variations(self) -> list[tuple[str, str]]:
         cuts = self.settings.rapidity_cut + np.array([-1, 1]) * _RAPIDITY_CUT_SHIFT
@@ -208,8 +208,9 @@ class ThreeSourceDraw(RapidityCut):
     def share_tables(self) -> Array:
         return share_tables(self.calibration.fits, self.beam, self.landmarks.cut)
 
-    def _chances(self, particles: Particles, event_class: Array) -> Array:
-        return fitted_chances(particles, self.share_tables, event_class, self.landmarks.cut)
+    def _members(self, events: Events, event_class: Array) -> tuple[Array, Array]:
+        cut, seed = self.landmarks.cut, self.config.seed
+        return drawn_members(events, self.share_tables, event_class, cut, seed)
 
     def calibrate(self, sample: Sample) -> Calibration:
         found = self.fitted(
@@ -267,7 +268,7 @@ class Learnt(QuasiProjectile):
         vetoed = ((has_source < self.assignment.least_chance) & self.settings.veto) * np.uint8(
             Status.NO_SOURCE
         )
-        sources = draw_sources(events, members, charges, Requirements(vetoed), self.config.seed)
+        sources = sources_of(events, members, charges, Requirements(vetoed))
         own = np.repeat(sources.status == Status.SELECTED.value, particles.counts)
         return replace(sources, candidates=(particles.take(sources.rows), chances[own]))
 

@@ -44,72 +44,61 @@ def landmarks(beam: Beam, settings: Source) -> Landmarks:
 
 
 @inlined
-def faster_than(sinh_rapidity: float, mass: Any, px: Any, py: Any, pz: Any) -> Any:
+def faster_than(sinh_rapidity: Any, mass: Any, px: Any, py: Any, pz: Any) -> Any:
     """Whether a particle's rapidity is above a positive one."""
     return (pz > 0) & (pz * pz > sinh_rapidity * sinh_rapidity * (mass * mass + px * px + py * py))
 
 
-class Residues(NamedTuple):
-    """What the heavy fragments say about each event."""
-
-    fusion_like: Array
-    heavy_charge: Array
-    """Of the heavy fragments that are ahead of the boundary."""
-    light_charge: Array
-    multiplicity_class: Array
-
-
 @compiled
-def _residues(
+def _fusion_like(
     marks: Landmarks,
     boundary: float,
-    class_edges: Array,
+    rows: Array,
     mass_table: Array,
     offsets: Array,
     columns: Columns,
-) -> Residues:
+) -> Array:
     z, a, px, py, pz, _ = columns
-    events = len(offsets) - 1
-    fusion_like, event_class = np.zeros(events, np.bool_), np.zeros(events, np.int8)
-    heavy_charge, light_charge = np.empty(events, np.int32), np.empty(events, np.int32)
-    for event in range(events):
-        charged = light = heavy = 0
+    found = np.zeros(len(offsets) - 1, np.bool_)
+    for event in rows:
         ahead = behind = central = 0  # the largest charge in each region
         for i in range(np.uint64(offsets[event]), np.uint64(offsets[event + 1])):
             charge = int(np.int64(z[i]))
-            charged += charge > 0
             if charge <= MAX_LIGHT_CHARGE:
-                light += charge
                 continue
             mass = mass_table[z[i], a[i]]
             if faster_than(boundary, mass, px[i], py[i], pz[i]):
-                heavy, ahead = heavy + charge, max(ahead, charge)
+                ahead = max(ahead, charge)
             elif faster_than(marks.target_like, mass, px[i], py[i], pz[i]):
                 behind = max(behind, charge)
                 if faster_than(marks.fused, mass, px[i], py[i], pz[i]):
                     central = max(central, charge)
-        for edge in class_edges:
-            event_class[event] += charged >= edge
         residue = central if ahead >= MIN_RESIDUE_CHARGE else behind
-        fusion_like[event] = residue >= MIN_RESIDUE_CHARGE and residue > ahead
-        heavy_charge[event], light_charge[event] = heavy, light
-    return Residues(fusion_like, heavy_charge, light_charge, event_class)
+        found[event] = residue >= MIN_RESIDUE_CHARGE and residue > ahead
+    return found
 
 
-def residues(particles: Particles, marks: Landmarks, boundary: float, settings: Source) -> Residues:
-    """Look at each event's heavy fragments on either side of the rapidity `boundary`.
+def fusion_like(particles: Particles, judged: Array, marks: Landmarks, boundary: float) -> Array:
+    """Look at the heavy fragments of the events in `judged`, on either side of a rapidity.
 
-    An event is fusion-like if a residue between the target and the boundary is heavier than every
+    An event is fusion-like if a residue between the target and the `boundary` is heavier than every
     fragment beyond. A residue on each side of the centre of mass makes it a damped binary
-    collision instead. With the veto off, no event is fusion-like.
+    collision instead.
     """
-    edges = np.array(settings.multiplicity_classes, np.int64)
-    found = _residues(marks, boundary, edges, masses(), particles.offsets, particles.columns)
-    return found._replace(fusion_like=found.fusion_like & settings.veto)
+    rows = np.flatnonzero(judged)
+    return _fusion_like(marks, boundary, rows, masses(), particles.offsets, particles.columns)
+
+
+def multiplicity_classes(particles: Particles, settings: Source) -> Array:
+    """Each event's class, by the number of its charged particles."""
+    if not settings.multiplicity_classes:
+        return np.zeros(len(particles), np.int8)
+    charged = particles.total(particles.z > 0)
+    return np.searchsorted(settings.multiplicity_classes, charged, side="right").astype(np.int8)
 
 
 def fit_classes(particles: Particles, beam: Beam, settings: Source) -> Array:
     """Each event's multiplicity class; -1 for one that would drag the fit onto a fused system."""
-    marks = landmarks(beam, settings)
-    found = residues(particles, marks, marks.projectile_like, settings)
-    return np.where(found.fusion_like, -1, found.multiplicity_class)
+    marks, judged = landmarks(beam, settings), np.full(len(particles), settings.veto)
+    is_fused = fusion_like(particles, judged, marks, marks.projectile_like)
+    return np.where(is_fused, -1, multiplicity_classes(particles, settings))

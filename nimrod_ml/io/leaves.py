@@ -1,4 +1,4 @@
-"""The numbers in one basket of a TTree branch."""
+"""How the numbers of a TTree branch are stored."""
 
 import math
 import re
@@ -7,10 +7,6 @@ from typing import Any
 import numpy as np
 import uproot
 from uproot.interpretation.numerical import AsDouble32, AsDtype, AsFloat16
-
-from nimrod_ml.core.particles import offsets_of
-from nimrod_ml.core.records import Array
-from nimrod_ml.io.columns import Column
 
 _PACKED_LEAVES = {"TLeafD32": False, "TLeafF16": True}
 _PACKED_MEMBERS = {"Double32_t": False, "Float16_t": True}
@@ -75,46 +71,3 @@ def _packed(title: str, half: bool, shape: tuple[int, ...]) -> Any:
     if bits < 15 or half:
         return AsFloat16(0, 0, bits if bits < 15 else 12, shape)
     return AsDtype(np.dtype((">f4", shape)))
-
-
-def is_plain(interpretation: Any, fields: tuple[str, ...]) -> bool:
-    """Whether a branch is bare numbers, which `plain_column` reads without copying."""
-    jagged = isinstance(interpretation, uproot.AsJagged)
-    content = interpretation.content if jagged else interpretation
-    if type(content) is not AsDtype:
-        return False
-    dtype = content.from_dtype
-    if len(fields) == 1 and fields[0] in (dtype.names or ()) and not jagged:
-        dtype, fields = dtype[fields[0]], ()
-    return not fields and dtype.base.kind in "biuf"
-
-
-def plain_column(basket: Any, interpretation: Any, fields: tuple[str, ...]) -> Column:
-    """A view of a basket of bare numbers, still in the file's byte order."""
-    if not isinstance(interpretation, uproot.AsJagged):
-        dtype = interpretation.from_dtype
-        values = basket.data.view(dtype.base).reshape(basket.num_entries, *dtype.shape)
-        return Column(values[fields[0]] if fields else values)
-    dtype, header = interpretation.content.from_dtype, interpretation.header_bytes
-    data, starts = basket.data, basket.byte_offsets
-    if starts is None:
-        offsets = offsets_of(basket.counts)
-    else:
-        if header:
-            data = _without_headers(data, starts[:-1], header)
-            starts = starts - header * np.arange(len(starts))
-        offsets = (starts // dtype.itemsize).astype(np.int64)
-    values = data.view(dtype.base).reshape(-1, *dtype.shape)
-    if offsets[0] != 0 or offsets[-1] != len(values) or (offsets[1:] < offsets[:-1]).any():
-        raise ValueError("its table of entries does not match its contents")
-    return Column(values, offsets)
-
-
-def _without_headers(data: Array, starts: Array, header: int) -> Array:
-    # Two bytes at a time halve the work for std::vector's ten-byte header.
-    word = 1 if header % 2 or (starts & 1).any() or len(data) % 2 else 2
-    keep = np.ones(len(data) // word, bool)
-    first = starts.astype(np.intp) // word
-    for offset in range(header // word):
-        keep[offset:][first] = False
-    return np.asarray(data.view(f"u{word}")[keep].view(np.uint8))
