@@ -11,7 +11,7 @@ import numpy as np
 
 PAPER_SIZE, THRESHOLDS = 40_081, 40
 SKIP = 8  # one in this many of the separate Keras models is trained, and their time scaled up
-ROUND, MOST_ROUNDS, TOLERANCE = 250, 40, 0.01  # as in our own training
+ROUND, MOST_ROUNDS, TOLERANCE = 100, 100, 0.01  # as in our own training
 
 
 def uproot_read(path, threads):
@@ -100,14 +100,15 @@ def _fit_until_settled(model, x, training):
     import tensorflow as tf
     import tf_keras as keras
 
+    from nimrod_ml.networks.classifiers import has_settled
+
     divergences = []
 
     class StopWhenSettled(keras.callbacks.Callback):
         def on_epoch_end(self, epoch, logs=None):
             model(x)
             divergences.append(float(sum(model.losses)))
-            if len(last := divergences[-4:]) == 4:
-                model.stop_training = abs(np.polyfit(range(4), last, 1)[0]) < TOLERANCE * last[-1]
+            model.stop_training = has_settled(divergences, TOLERANCE)
 
     events = training.sum(axis=0)
     shares = training[1] / np.maximum(events, 1)

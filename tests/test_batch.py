@@ -71,7 +71,7 @@ def test_tasks_apply_the_learnt_assignment_without_tensorflow_and_alike_for_any_
     assert "numba" in local.stderr
     assert " tensorflow" not in local.stderr
     run_tasks(tmp_path, stages.plan(config, tmp_path, tasks=37))
-    assert "request_memory = 3000" in (tmp_path / "batch" / "fit.sub").read_text()
+    assert "request_memory = 2000" in (tmp_path / "batch" / "fit.sub").read_text()
     stages.merge(tmp_path)
     assert_identical(*(read_tree(out / "events.root") for out in (tmp_path, tmp_path / "local")))
 

@@ -93,10 +93,13 @@ def check(
     from nimrod_ml.publish.outputs import publish_check
     from nimrod_ml.publish.studio import open_studio
 
-    with _planned(config, out, skip_bad_files, arrays, ["check.html"]) as (plan, folder, handed):
+    with (
+        _planned(config, out, skip_bad_files, arrays, ["check.html"]) as (plan, folder, handed),
+        open_studio(threads) as studio,
+    ):
+        studio.wake()
         found = _checked(plan, folder, handed, threads, client)[0]
-        with open_studio(threads) as studio:
-            publish_check(found, folder, studio)
+        publish_check(found, folder, studio)
     return found
 
 

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from nimrod_ml.batch.steps import Step
+from nimrod_ml.batch.steps import MEMORY_MB, Step
 from nimrod_ml.engine.plan import Plan, Workspace
 from nimrod_ml.errors import MISTAKE
 
@@ -65,7 +65,7 @@ def _submit_file(step: Step, plan: Plan, workspace: Workspace, shipped: bool) ->
         "arguments": step.arguments or f"batch task .. {step.name} $(index)",
         "should_transfer_files": "NO",
         "request_cpus": "1",
-        "request_memory": str(step.memory),
+        "request_memory": str(MEMORY_MB),
         "output": f"{tag}.out",
         "error": f"{tag}.err",
         "log": f"{_LOGS}/campaign.log",

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import suppress
 from itertools import groupby
 
-from nimrod_ml.batch.steps import Step
+from nimrod_ml.batch.steps import MEMORY_MB, Step
 
 DEFAULT_ARRAY_SIZE = 1000  # Slurm's default MaxArraySize is 1001
 
@@ -72,7 +72,7 @@ def slurm_files(steps: list[Step], throttle: int | None, array_size: int) -> dic
                 dependency = "--dependency=${after:+afterok$after,}afterany:${job%%;*}"
             lines += [
                 f"job=$(sbatch {_OPTIONS} \\",
-                f"    {dependency} ${{ask_memory:+--mem={step.memory}M}} \\",
+                f"    {dependency} ${{ask_memory:+--mem={MEMORY_MB}M}} \\",
                 f'    --job-name=nimrod-{step.name} {options} "$@" slurm-job.sh {arguments})',
                 'started="$started:${job%%;*}"',
             ]

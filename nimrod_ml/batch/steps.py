@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from nimrod_ml.engine.plan import Plan, Workspace
 
-_MEMORY_MB = 2000
-_TRAINING_MEMORY_MB = 3000  # the process that trains the assignment runs beside the job's own
+MEMORY_MB = 2000  # of every job
 
 
 @dataclass(frozen=True)
@@ -15,7 +14,6 @@ class Step:
     name: str
     arguments: str = ""
     tasks: tuple[int, ...] = ()
-    memory: int = _MEMORY_MB
 
 
 def remaining_steps(plan: Plan, workspace: Workspace) -> list[Step]:
@@ -23,8 +21,7 @@ def remaining_steps(plan: Plan, workspace: Workspace) -> list[Step]:
     steps = []
     if plan.tasks["spectra"] and not workspace.fits_path(plan).exists():
         steps += [Step("spectra", tasks=tuple(workspace.unfinished(plan, "spectra")))]
-        memory = _TRAINING_MEMORY_MB if plan.config.source.is_learnt else _MEMORY_MB
-        steps += [Step("fit", "batch merge .. --fits", memory=memory)]
+        steps += [Step("fit", "batch merge .. --fits")]
     steps += [Step("reduce", tasks=tuple(workspace.unfinished(plan, "reduce")))]
     steps += [Step("merge", "batch merge .."), Step("analyse", "batch analyse ..")]
     return [step for step in steps if step.arguments or step.tasks]

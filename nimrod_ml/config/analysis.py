@@ -112,7 +112,7 @@ class Confusion(Section):
     thresholds: int = Field(40, ge=7, le=200)
     """Evenly spaced over the central 99% of the sample."""
     network: Literal["auto", "separate", "shared", "ideal"] = "auto"
-    """One network per threshold, as in the paper, which takes about a minute; one trunk with a head
+    """One network per threshold, as in the paper, which is ten times slower; one trunk with a head
     for each; or the ideal classifier alone. `auto` is `shared`."""
     layers: tuple[Width, ...] = Field((100, 100), min_length=1, max_length=8)
     """Neurons in each hidden layer."""
@@ -120,7 +120,7 @@ class Confusion(Section):
     """The most Adam steps."""
     tolerance: float = Field(0.01, ge=0)
     """Training ends once the posterior's divergence from the prior changes by less than this share
-    per 250 steps, over the last 1,000; 0 takes every step."""
+    per 250 steps, over the last 300; 0 takes every step."""
     test_runs: int = Field(10, ge=2, le=1000)
     """Each with its own test events and its own draw of the weights."""
     test_events: int = Field(1000, ge=10, le=100_000)

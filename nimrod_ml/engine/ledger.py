@@ -97,10 +97,11 @@ class Ledger:
     def _require_neutrons(self) -> None:
         """Without its neutrons, an event that is said to have them would read far too cold."""
         plan = self._plan
+        totals = [self.total(reaction) for reaction in range(len(plan.config.reactions))]
         for file, tally in self.tallies.items():
             item = plan.inputs[file]
             # A few events can lack them by chance, if others of the reaction have some.
-            judged = tally if tally["read"] >= _ENOUGH_FOR_NEUTRONS else self.total(item.reaction)
+            judged = tally if tally["read"] >= _ENOUGH_FOR_NEUTRONS else totals[item.reaction]
             if file not in self.lost and judged.extremes.get("has_neutrons") == 0:
                 raise ConfigError(
                     f"{item.location} holds no neutrons (Z = 0, A = 1), so source.neutrons = "

@@ -1,7 +1,9 @@
 """The fit stage: what each reaction's selector learns from a sample of its events."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,13 +17,14 @@ from nimrod_ml.errors import TooFewEventsError
 from nimrod_ml.learning.adjusting import LEAST_CHANCES, pure_enough, unbiased
 from nimrod_ml.learning.examples import matched_examples, model_examples, simulated_examples
 from nimrod_ml.learning.matching import Bench, Portrait, match
-from nimrod_ml.learning.trainer import trainer
+from nimrod_ml.learning.trainer import Trainers, trainers
 from nimrod_ml.simulation.models import ModelSample
 from nimrod_ml.source.record import Assignment, Calibration
 from nimrod_ml.source.seen_detector import detector_seen_in, heaviest_resolved
 from nimrod_ml.source.selectors import Sample, Selector, selector_for
 
 _PORTRAIT_PARTICLES = 1_000_000  # of the data; more would not sharpen the comparison
+_TAUGHT_PARTICLES = 400_000  # of the examples, to tell whether the data lie among them
 _NAMED_DIFFERENCES = 3
 _TRAINING_STREAM = 11
 
@@ -43,28 +46,31 @@ def calibrate(
     title = "Training the assignment" if config.source.is_learnt else "Fitting the sources"
     advance = stage(title, len(samples))
 
-    def one(reaction: int) -> Calibration:
-        selector = selector_for(config, reaction)
-        if config.source.is_learnt:
-            own = [sample for sample in models if sample.model.describes(reaction)]
-            calibration = _learn(selector, samples[reaction], own)
-        else:
-            calibration = selector.calibrate(samples[reaction])
-        advance()
-        return calibration
+    threads = thread_count(threads)
+    training = trainers(threads, len(samples)) if config.source.is_learnt else nullcontext()
+    with training as started, thread_pool(threads) as pool:
 
-    with thread_pool(thread_count(threads)) as pool:
+        def one(reaction: int) -> Calibration:
+            selector = selector_for(config, reaction)
+            if started:
+                own = [sample for sample in models if sample.model.describes(reaction)]
+                calibration = _learn(selector, samples[reaction], own, started)
+            else:
+                calibration = selector.calibrate(samples[reaction])
+            advance()
+            return calibration
+
         return list(pool.map(one, range(len(samples))))
 
 
-def _some_of(sample: Sample) -> Events:
+def _some_of(sample: Sample, wanted_particles: int) -> Events:
     """Events from all over the sample, drawn by weight. The sizes of its chunks do not matter."""
     chunks = [(len(events.particles.z), events.weight) for events in sample()]
     particles = sum(size for size, _ in chunks)
     if not particles:
         raise TooFewEventsError("Too few events: a reaction has none to learn from.")
     weight = np.concatenate([own for _, own in chunks])
-    rows, weight = subsample(weight, max(1, len(weight) * _PORTRAIT_PARTICLES // particles))
+    rows, weight = subsample(weight, max(1, len(weight) * wanted_particles // particles))
     parts, first = [], 0
     for events in sample():
         parts.append(events.take(rows[(rows >= first) & (rows < first + len(events))] - first))
@@ -72,9 +78,12 @@ def _some_of(sample: Sample) -> Events:
     return Events.joined(parts).with_weight(weight)
 
 
-def _learn(selector: Selector, sample: Sample, models: Sequence[ModelSample]) -> Calibration:
-    config, beam, data = selector.config, selector.beam, _some_of(sample)
-    with trainer() as train:
+def _learn(
+    selector: Selector, sample: Sample, models: Sequence[ModelSample], trainer: Trainers
+) -> Calibration:
+    config, beam = selector.config, selector.beam
+    with trainer.preparing:
+        data = _some_of(sample, _PORTRAIT_PARTICLES)
         calibration = selector.calibrate(sample)
         detector = config.detector or detector_seen_in(data.particles)
         bench = Bench(selector.reaction, detector, config.source.neutrons == "measured")
@@ -91,10 +100,12 @@ def _learn(selector: Selector, sample: Sample, models: Sequence[ModelSample]) ->
             examples = simulated_examples(rng, bench, best, covariance, models)
             likeness = matched_examples(rng, bench, best)
             teacher = "the simulator"
-        layers = train(examples.for_training(rng, bench))
+        taught = Portrait.of(_some_of(partial(iter, [examples.events]), _TAUGHT_PARTICLES), beam)
+        layers = trainer.begin(examples.for_training(rng, bench))
+        del examples
     assignment = Assignment(
         trained_on=teacher,
-        layers=layers,
+        layers=layers.result(),
         # A model's purity is judged on the events that were trained on, which flatters it.
         least_chance=LEAST_CHANCES[1 if whole else 0],
         light_efficiency=likeness.light_efficiency(),
@@ -106,9 +117,7 @@ def _learn(selector: Selector, sample: Sample, models: Sequence[ModelSample]) ->
     )
     assignment = unbiased(assignment, selector, likeness.events)
     assignment = pure_enough(assignment, selector, likeness.events)
-    outside = _outside(
-        selector.reaction.name, teacher, portrait, Portrait.of(examples.events, beam)
-    )
+    outside = _outside(selector.reaction.name, teacher, portrait, taught)
     return replace(calibration, assignment=assignment, warnings=[*outside, *calibration.warnings])
 
 

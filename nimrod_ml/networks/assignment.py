@@ -1,12 +1,5 @@
-"""Training the assignment network, in a process of its own.
+"""Training the assignment network, which `source/assignment.py` describes and applies."""
 
-`reduce` must not import TensorFlow, so it starts this module with ``python -m``, and sends the
-examples to its input as an ``.npz``. The layers come back in the same form. `source/assignment.py`
-describes the network, and applies it.
-"""
-
-import io
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -101,7 +94,8 @@ def train(examples: Mapping[str, Array]) -> dict[str, Array]:
     }
     features -= centre.astype(np.float32)
     features /= spread.astype(np.float32)
-    data["x"] = features
+    data["x"] = tf.constant(features)
+    del features
     data["charge"], data["offsets"] = examples["charge"][:, None], offsets.astype(np.int32)
     data["event"] = np.repeat(np.arange(events, dtype=np.int32), np.diff(offsets))
     fit(data, rng.integers(events - batch + 1, size=_STEPS, dtype=np.int32))
@@ -115,9 +109,3 @@ def train(examples: Mapping[str, Array]) -> dict[str, Array]:
     return {
         name: np.vstack([found[name], found[f"{name}_bias"]]).astype(np.float32) for name in shapes
     }
-
-
-if __name__ == "__main__":
-    trained = train(dict(np.load(io.BytesIO(sys.stdin.buffer.read()), allow_pickle=False)))
-    np.savez(answer := io.BytesIO(), allow_pickle=False, **trained)
-    sys.stdout.buffer.write(answer.getvalue())

@@ -99,7 +99,7 @@ def train_autoencoders(
         size = tf.add_n([tf.reduce_sum(matrix**2, axis=(1, 2)) for matrix in model.maps])
         return error + settings.l2 * size / 2, latent
 
-    @tf.function(jit_compile=True, autograph=False)  # type: ignore[untyped-decorator]
+    @tf.function(autograph=False)  # type: ignore[untyped-decorator]
     def train(rows: Any, target: Any, batches: Any, share: Any) -> None:
         def one_step(step: Any) -> Any:
             progress = tf.cast(step, tf.float32) / settings.steps
@@ -113,7 +113,7 @@ def train_autoencoders(
             optimiser.apply(tape.gradient(total, model.maps), step, _RATE * (1 - progress))
             return (step + 1,)
 
-        tf.while_loop(lambda step: step < settings.steps, one_step, (0,))
+        tf.while_loop(lambda step: step < settings.steps, one_step, (0,), parallel_iterations=1)
 
     train(rows, target.astype(np.float32), batches.astype(np.int32), shares.astype(np.float32))
     return model, loss_of(rows, chance.astype(np.float32), 0.0)[0].numpy()

@@ -1,5 +1,6 @@
 """Bayesian networks for every threshold of a scan, stacked on one axis and trained together."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -13,12 +14,17 @@ from nimrod_ml.config.analysis import Confusion
 from nimrod_ml.core.records import Array
 from nimrod_ml.core.resampling import drawn_by_weight
 from nimrod_ml.networks.adam import Adam
+from nimrod_ml.networks.runtime import start_compiler
 
 _BATCH = 256
-_RATE, _WIDTH_RATE = 0.01, 0.05  # the widths are logarithms, and have far to go
-_ROUND = 250  # steps between two looks at the posterior
+# The weights that matter must grow far beyond their priors, and the rest fall back to them. At the
+# steady rates that takes thousands of steps, so training opens with a rush at much higher ones.
+_RUSH = 500  # steps
+_RUSH_RATES, _STEADY_RATES = (0.25, 0.125), (0.01, 0.05)  # for the means, and the log widths
+_WARM_UP, _SETTLING = 20, 100  # steps in which the rates rise from 0, and fall to 0
+_ROUND = 100  # steps between two looks at the posterior
 _JUDGED_ROUNDS = 4
-_SETTLING_ROUNDS = 2  # at the end, in which the rates fall to 0
+_TOLERANCE_STEPS = 250
 _FIRST_SCALE = 0.01
 # The priors' standard deviations, times the root of a layer's inputs. With wider ones, independent
 # Gaussians overstate the uncertainty of common rows; with narrower ones, they understate the rest.
@@ -29,6 +35,7 @@ _OUTPUT_BIAS_PRIOR = 3.0  # it carries the odds of the two sides
 _WIDTH_SHARE = 0.85
 _FARTHEST = 20.0  # in units of a feature's spread; a wilder value is read as this
 _VALUES_AT_ONCE = 10_000_000
+_WORTH_COMPILING = 100_000  # weights
 
 
 class Classifiers(tf.Module):  # type: ignore[misc]
@@ -41,16 +48,25 @@ class Classifiers(tf.Module):  # type: ignore[misc]
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         super().__init__()
         self._centre, self._scale = arrays["centre"], arrays["scale"]
-        depth = sum(name.startswith("mean_") for name in arrays)
-        self.means = [tf.Variable(arrays[f"mean_{i}"]) for i in range(depth)]
-        self.log_scales = [tf.Variable(arrays[f"log_scale_{i}"]) for i in range(depth)]
+        layers = range(sum(name.startswith("mean_") for name in arrays))
+        self.shapes = [arrays[f"mean_{i}"].shape for i in layers]
+        # All the layers in one vector, so that one operation serves them all.
+        self.mean, self.log_scale = (
+            tf.Variable(np.concatenate([arrays[f"{kind}_{i}"].ravel() for i in layers]))
+            for kind in ("mean", "log_scale")
+        )
         self.steps, self.converged = 0, False
+
+    def layers(self, vector: Any) -> list[Any]:
+        """A value for each weight, as the layers' matrices."""
+        parts = tf.split(vector, [math.prod(shape) for shape in self.shapes])
+        return [tf.reshape(part, shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def arrays(self) -> dict[str, Array]:
         """All that is needed to rebuild the networks."""
         arrays = {"centre": self._centre, "scale": self._scale}
-        for i, (mean, log_scale) in enumerate(zip(self.means, self.log_scales, strict=True)):
-            arrays |= {f"mean_{i}": mean.numpy(), f"log_scale_{i}": log_scale.numpy()}
+        for kind, vector in (("mean", self.mean), ("log_scale", self.log_scale)):
+            arrays |= {f"{kind}_{i}": own.numpy() for i, own in enumerate(self.layers(vector))}
         return arrays
 
     def standardised(self, rows: Array) -> Array:
@@ -58,26 +74,18 @@ class Classifiers(tf.Module):  # type: ignore[misc]
             -_FARTHEST, _FARTHEST
         )
 
-    def posteriors(self, thresholds: slice) -> list[Any]:
-        """The distribution of each layer, for some of the thresholds."""
-        whole, last = np.s_[...], len(self.means) - 1
-        shared = self.means[0].shape[0] == 1
-        picks = [
-            (np.s_[..., thresholds] if i == last else whole) if shared else thresholds
-            for i in range(last + 1)
-        ]
-        return [
-            tfp.distributions.Normal(mean[pick], tf.exp(log_scale[pick]))
-            for mean, log_scale, pick in zip(self.means, self.log_scales, picks, strict=True)
-        ]
+    def posterior(self) -> Any:
+        """The distribution of all the weights."""
+        return tfp.distributions.Normal(self.mean, tf.exp(self.log_scale))
 
     def drawn_logits(self, rows: Array, thresholds: slice, seed: tuple[int, int]) -> Array:
         """[row, threshold]: the log odds of lying above, by one draw of all the weights."""
-        seeds = np.random.default_rng(seed).integers(2**31, size=(len(self.means), 2), dtype="i4")
-        weights = [
-            posterior.sample(seed=tf.constant(own))
-            for posterior, own in zip(self.posteriors(thresholds), seeds, strict=True)
-        ]
+        key = np.random.default_rng(seed).integers(2**31, size=2, dtype="i4")
+        weights = self.layers(self.posterior().sample(seed=tf.constant(key)))
+        if self.shapes[0][0] == 1:  # a shared trunk
+            weights[-1] = weights[-1][..., thresholds]
+        else:
+            weights = [layer[thresholds] for layer in weights]
         widest = max(layer.shape[0] * max(layer.shape[1:]) for layer in weights)
         blocks = np.array_split(rows, len(rows) * widest // _VALUES_AT_ONCE + 1)
         return np.vstack([logits(self.standardised(some), weights).numpy() for some in blocks])
@@ -125,63 +133,62 @@ def _untrained(
 
 def _prior_scales(model: Classifiers) -> Array:
     """Of every weight and bias, in the order of the flattened layers."""
-    scales = [np.full(m.shape, _HIDDEN_PRIOR / (m.shape[1] - 1) ** 0.5) for m in model.means]
+    scales = [np.full(shape, _HIDDEN_PRIOR / (shape[1] - 1) ** 0.5) for shape in model.shapes]
     scales[-1] *= _OUTPUT_PRIOR / _HIDDEN_PRIOR
     scales[-1][:, -1] = _OUTPUT_BIAS_PRIOR
     return np.concatenate([scale.ravel() for scale in scales]).astype(np.float32)
 
 
 def _round_of_steps(model: Classifiers) -> Any:
-    """A compiled loop of Adam steps, which sums the posterior's divergence from the prior."""
-    optimisers = Adam(model.means), Adam(model.log_scales)
+    """A loop of Adam steps, which gives the posterior's divergence from the prior after them."""
+    optimisers = Adam([model.mean]), Adam([model.log_scale])
+    prior_scales = _prior_scales(model)
+    precision = prior_scales**-2
+    # XLA takes seconds to compile the loop, which only many weights repay.
+    if compiles := len(precision) > _WORTH_COMPILING:
+        start_compiler()
 
-    @tf.function(jit_compile=True, autograph=False)  # type: ignore[untyped-decorator]
-    def train(
-        data: Any, prior_scales: Any, batches: Any, noise: Any, paces: Any, first: Any, steps: Any
-    ) -> Any:
-        inputs, sides, events = data
-        prior = tfp.distributions.Normal(0.0, prior_scales)
-
-        def one_step(step: Any, summed: Any) -> Any:
-            batch = batches[step]
-            below, above = tf.unstack(tf.gather(sides, batch, axis=1))
+    @tf.function(jit_compile=compiles, autograph=False)  # type: ignore[untyped-decorator]
+    def train(data: Any, batches: Any, noise: Any, rates: Any, first: Any, steps: Any) -> Any:
+        def one_step(step: Any) -> Any:
+            inputs, seen, above = (tf.gather(own, tf.gather(batches, step)) for own in data)
             # Each step moves down a table of noise by one row, which is quicker than new draws.
-            drawn = [
-                tf.slice(table, (step, 0), (batch.shape[0], table.shape[1])) for table in noise
-            ]
+            rows = tf.range(batches.shape[1]) + step
+            drawn = [tf.gather(table, rows) for table in noise]
+            mean, variance = model.mean.value(), tf.exp(2 * model.log_scale)
             with tf.GradientTape() as tape:
-                scales = [tf.exp(log_scale) for log_scale in model.log_scales]
-                variances = [tf.square(scale) for scale in scales]
-                output = logits(tf.gather(inputs, batch), model.means, variances, drawn)
-                # One distribution over all the weights is much quicker to trace than one per layer.
-                flat = (
-                    tf.concat([tf.reshape(v, [-1]) for v in own], 0)
-                    for own in (model.means, scales)
-                )
-                divergence = tf.reduce_sum(tfp.distributions.Normal(*flat).kl_divergence(prior))
-                # log P(below) is log P(above) less the logit.
-                log_above = tfp.distributions.Bernoulli(logits=output).log_prob(1)
-                loss = (
-                    divergence - tf.reduce_sum((below + above) * log_above - below * output)
-                ) / events
-            gradients = tape.gradient(loss, (list(model.means), list(model.log_scales)))
-            for optimiser, own, rate in zip(
-                optimisers, gradients, (_RATE, _WIDTH_RATE), strict=True
-            ):
-                optimiser.apply(own, first + step, rate * paces[step])
-            return step + 1, summed + divergence
+                tape.watch((mean, variance))
+                output = logits(inputs, model.layers(mean), model.layers(variance), drawn)
+            # The slopes of the Bernoulli likelihood and of the divergence have closed forms.
+            misses = seen * tf.sigmoid(output) - above
+            by_mean, by_variance = tape.gradient(output, (mean, variance), misses)
+            by_log_scale = (2 * by_variance + precision) * variance - 1
+            mean_rate, width_rate = tf.unstack(tf.gather(rates, step))
+            optimisers[0].apply([by_mean + precision * mean], first + step, mean_rate)
+            optimisers[1].apply([by_log_scale], first + step, width_rate)
+            return (step + 1,)
 
-        return tf.while_loop(lambda step, _: step < steps, one_step, (0, 0.0))[1]
+        tf.while_loop(lambda step: step < steps, one_step, (0,), parallel_iterations=1)
+        prior = tfp.distributions.Normal(0.0, prior_scales)
+        return tf.reduce_sum(model.posterior().kl_divergence(prior))
 
     return train
 
 
-def _has_settled(divergences: list[float], tolerance: float) -> bool:
-    """Whether the trend over the last rounds is under this share of the divergence, per round."""
+def _rates(steps: Array, end: int, settling: int) -> Array:
+    """[step, (for the means, for the widths)]."""
+    rush = np.outer(1 - steps / _RUSH, _RUSH_RATES)
+    pace = np.minimum((steps + 1) / _WARM_UP, (end - steps) / settling).clip(0, 1)
+    return np.asarray(np.maximum(rush, _STEADY_RATES) * pace[:, None], np.float32)
+
+
+def has_settled(divergences: list[float], tolerance: float) -> bool:
+    """Whether the divergence's trend is under this share of it, in `_TOLERANCE_STEPS`."""
     last = divergences[-_JUDGED_ROUNDS:]
     if len(last) < _JUDGED_ROUNDS:
         return False
-    return bool(abs(np.polyfit(np.arange(len(last)), last, 1)[0]) < tolerance * last[-1])
+    slope = np.polyfit(_ROUND * np.arange(len(last)), last, 1)[0]
+    return bool(abs(slope) * _TOLERANCE_STEPS < tolerance * last[-1])
 
 
 def train_classifiers(
@@ -194,30 +201,28 @@ def train_classifiers(
     """
     rng = np.random.default_rng([seed, 3])
     model = _untrained(rows, below, above, shared, settings.layers, rng)
-    sides, seen = np.array([below, above], np.float32), (below + above).max(axis=1).astype(float)
-    chance, size = seen / seen.sum(), min(len(rows), _BATCH)
+    seen = (below + above).max(axis=1).astype(float)
+    counts, size = np.array([below + above, above], np.float32), min(len(rows), _BATCH)
     if len(rows) > _BATCH:
-        sides /= np.maximum(_BATCH * chance[:, None], 1e-30)
+        counts /= np.maximum(_BATCH * seen[:, None] / seen.sum(), 1e-30)
     inputs = np.vstack([model.standardised(some) for some in np.array_split(rows, 16)])
-    data = tuple(map(tf.constant, (inputs, sides, np.float32(seen.sum()))))
-    train, prior_scales = _round_of_steps(model), tf.constant(_prior_scales(model))
+    data, train = tuple(map(tf.constant, (inputs, *counts))), _round_of_steps(model)
 
     end, divergences = settings.max_steps, []
-    settling = min(_SETTLING_ROUNDS * _ROUND, end // 2)
+    settling = min(_SETTLING, end // 2)
     while model.steps < end:
         batches = np.tile(np.arange(size), (_ROUND, 1))
         if len(rows) > _BATCH:
             drawn = drawn_by_weight(seen, _ROUND * size, int(rng.integers(2**31)))
             batches = drawn.reshape(_ROUND, -1)
-        noise = [rng.standard_normal((_ROUND + size, m.shape[-1]), np.float32) for m in model.means]
-        paces = np.clip((end - model.steps - np.arange(_ROUND)) / settling, 0, 1).astype(np.float32)
+        noise = [rng.standard_normal((_ROUND + size, own[-1]), np.float32) for own in model.shapes]
+        rates = _rates(model.steps + np.arange(_ROUND), end, settling)
         steps = min(_ROUND, end - model.steps)
         counters = np.int32(model.steps), np.int32(steps)
-        summed = train(data, prior_scales, batches.astype(np.int32), noise, paces, *counters)
-        divergences.append(float(summed) / steps)
+        divergence = float(train(data, batches.astype(np.int32), noise, rates, *counters))
         model.steps += steps
-        if _has_settled(divergences, settings.tolerance):
+        divergences += [divergence] if model.steps >= _RUSH else []
+        if has_settled(divergences, settings.tolerance):
             end, model.converged = min(end, model.steps + settling), True
-    for log_scale in model.log_scales:
-        log_scale.assign(log_scale + np.float32(np.log(_WIDTH_SHARE)))
+    model.log_scale.assign(model.log_scale + np.float32(np.log(_WIDTH_SHARE)))
     return model

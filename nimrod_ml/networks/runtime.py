@@ -13,9 +13,9 @@ from unittest.mock import patch
 from nimrod_ml.core.threads import thread_count
 
 
-def start_tensorflow(threads: int | None) -> None:
+def start_tensorflow(threads: int | None, with_probability: bool = True) -> None:
     """Import TensorFlow and TFP. Both read these settings only once, so call this first."""
-    if "tensorflow_probability" in sys.modules:
+    if ("tensorflow_probability" if with_probability else "tensorflow") in sys.modules:
         return
     settings = {
         "TF_NUM_INTRAOP_THREADS": str(thread_count(threads)),
@@ -29,9 +29,17 @@ def start_tensorflow(threads: int | None) -> None:
     ):
         tensorflow = importlib.import_module("tensorflow")
         tensorflow.get_logger().setLevel(logging.ERROR)
-        importlib.import_module("tensorflow_probability").distributions.Normal(0.0, 1.0)
-        # The first compilation announces itself, whatever the log level.
-        tensorflow.function(tensorflow.square, jit_compile=True)(tensorflow.zeros(1))
+        tensorflow.zeros(1)  # the first tensor starts the threads
+        if with_probability:
+            importlib.import_module("tensorflow_probability").distributions.Normal(0.0, 1.0)
+
+
+def start_compiler() -> None:
+    """XLA announces its first compilation, whatever the log level."""
+    import tensorflow as tf
+
+    with _native_messages_held_back():
+        tf.function(tf.square, jit_compile=True)(tf.zeros(1))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import xxhash
 
 from nimrod_ml.core.threads import thread_count
 from nimrod_ml.publish.charts import Chart
-from nimrod_ml.publish.drawing import render
+from nimrod_ml.publish.drawing import house_style, render
 
 Files: TypeAlias = dict[str, bytes]  # by their endings
 _MOST_HELPERS = 3  # each takes a second to start, and 200 MB
@@ -46,6 +46,11 @@ class Studio:
     @property
     def has_helpers(self) -> bool:
         return self._pool is not None
+
+    def wake(self) -> None:
+        """Have the helpers import matplotlib now, while there is other work to do here."""
+        if self.has_helpers:
+            self._pool.submit(house_style)
 
     def order(self, drawings: Mapping[str, Drawing]) -> None:
         """The helpers start at the far end, so that they meet `collect` in the middle."""
