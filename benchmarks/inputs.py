@@ -35,6 +35,18 @@ class Inputs:
         """Every event is selected by the method 'tag'."""
         return self.simulated(events, "charges=[12,12]", "fusion=0", "filter=false")
 
+    def sources_alone(self, events):
+        """The charged fragments of 2 million lone sources, over and over."""
+
+        def make(path):
+            tree = uproot.open(self.lone_source(4_000_000))["events"]
+            own = tree.arrays([*BRANCHES, "origin"], entry_stop=2_000_000)
+            own = own[BRANCHES][(own.origin == 0) & (own.Z > 0)]
+            starts = np.arange(0, events, 100_000) % len(own)
+            write_tree(path, *(own[start : start + 100_000] for start in starts))
+
+        return self._made(f"sources-{events}.root", make)
+
     def written_by_root(self, events, compression, basket_events):
         source = self.simulated(2_000_000)
 
@@ -91,8 +103,11 @@ class Inputs:
         return path
 
 
-def write_tree(path, events):
+def write_tree(path, *baskets):
     with uproot.recreate(path, compression=uproot.ZSTD(1)) as file:
-        particles = ak.zip({name: events[name] for name in BRANCHES})
-        tree = file.mktree("events", {"_": particles.type.content}, field_name=lambda _, name: name)
-        tree.extend({"_": particles})
+        for index, events in enumerate(baskets):
+            particles = ak.zip({name: events[name] for name in BRANCHES})
+            if index == 0:
+                kinds = {"_": particles.type.content}
+                tree = file.mktree("events", kinds, field_name=lambda _, name: name)
+            tree.extend({"_": particles})

@@ -1,9 +1,9 @@
 """Time nimrod-ml and its peers, and print the tables of docs/speed.md.
 
-    python benchmarks/run.py [reduce] [scan] [analyse] [commands] [variations]
+    python benchmarks/run.py [reduce] [scan] [analyse] [limit] [commands] [variations]
 
 Every time is the best of several whole processes, start-up included, unless its row says otherwise.
-It needs psutil, and the group `reduce` also ROOT on the PATH and 10 GB of scratch space.
+It needs psutil and 25 GB of scratch space, and the group `reduce` also ROOT on the PATH.
 """
 
 import argparse
@@ -208,18 +208,14 @@ def analyse(inputs, out):
         )
         ratio = f"{check.seconds / alone.seconds:.1f}"
         row(f"`check`, paper size, recipe `{recipe}`", check, "`reduce`", alone, ratio)
-    times = []
-    for events in (4_000_000, 40_000):
-        config = inputs.config("lone", inputs.lone_source(events), **TAGGED)
-        our("reduce", config, out, repeats=1)
-        times.append(our("analyse", config, out, repeats=1))
-    row(
-        "`analyse`, 4 million selected events",
-        times[0],
-        "itself on 40,000",
-        times[1],
-        f"{times[0].seconds / times[1].seconds:.2f}",
-    )
+
+
+def limit(inputs, out):
+    table("Work", "Time and peak memory")
+    source = '[source]\nmethod = "all"'
+    config = inputs.config("limit", inputs.sources_alone(50_000_000), source)
+    row("`reduce` that keeps all of 50 million events", our("reduce", config, out, repeats=1))
+    row("`analyse` of them", our("analyse", config, out, repeats=1))
 
 
 def commands(inputs, out):
@@ -296,7 +292,9 @@ def variations(inputs, out):
 
 
 def main():
-    groups = {group.__name__: group for group in (reduce, scan, analyse, commands, variations)}
+    groups = {
+        group.__name__: group for group in (reduce, scan, analyse, limit, commands, variations)
+    }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

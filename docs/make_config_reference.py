@@ -57,7 +57,8 @@ def line(name, field):
     default = "required"
     if not field.is_required():
         value = to_jsonable_python(field.default)
-        default = "" if value in (None, [], {}, "") else f"`{json.dumps(value)}`"
+        is_empty = value in (None, [], {}, "") or isinstance(field.default, Emitter)
+        default = "" if is_empty else f"`{json.dumps(value)}`"
     meaning = " ".join(field.description.split())
     return f"| `{name}` | {default} | {', '.join(allowed)} | {meaning} |"
 

@@ -176,7 +176,7 @@ def test_mistaken_cuts_are_named(tmp_path, cut, message):
 
 def test_a_new_quantity_needs_only_its_entry(tmp_path, monkeypatch):
     helium = quantities.Quantity(
-        "helium", "", "", lambda seen: seen.fragments.total(seen.fragments.z == 2)
+        "helium", "", lambda seen: seen.fragments.total(seen.fragments.z == 2)
     )
     monkeypatch.setattr("nimrod_ml.source.reconstruction.QUANTITIES", (helium,))
     events = reduced(config_of(SAMPLE, selection={"two": "helium == 2"}), tmp_path)

@@ -123,7 +123,7 @@ def posterior_draws(rng, size):
     above = joint.T @ (planted.GRID[:, None] >= grid)
     own = (sample.rows[:, None] == planted.ZM).all(axis=2).argmax(axis=1)
     exact = np.log(above / (joint.sum(axis=0)[:, None] - above))[own]
-    draws = [networks.drawn_logits(sample.rows, np.s_[:], (0, draw)) for draw in range(60)]
+    draws = list(networks.drawn_logits(sample.rows, [np.s_[:]] * 60, np.s_[:], 0))
     return np.array(draws), exact, sample.row_weight
 
 

@@ -44,6 +44,19 @@ def _particles_of(events: Array, offsets: Array) -> tuple[Array, Array]:
     return own, index
 
 
+@compiled
+def _particles_in(keep: Array, offsets: Array) -> tuple[Array, Array]:
+    """The offsets with only the particles in `keep`, and the positions of those."""
+    index, before, kept = np.empty(len(keep) + 1, np.int64), np.empty(len(keep) + 1, np.uint32), 0
+    for i in range(len(keep)):
+        index[kept], before[i] = i, kept  # overwritten by the next particle unless this one is kept
+        kept += keep[i]
+    before[len(keep)], own = kept, np.empty(len(offsets), np.int64)
+    for event in range(len(offsets)):
+        own[event] = before[offsets[event]]
+    return own, index[:kept]
+
+
 @dataclass(frozen=True)
 class Particles:
     """Flat arrays, in which event i is ``offsets[i]:offsets[i + 1]``. Lab momenta in MeV/c."""
@@ -100,14 +113,13 @@ class Particles:
 
     def where(self, keep: Array) -> "Particles":
         """The same events with only the particles in `keep`."""
-        index = np.flatnonzero(keep)
-        offsets = np.searchsorted(index, self.offsets)
-        return Particles(offsets, *(column[index] for column in self.columns))
+        offsets, index = _particles_in(keep.astype(bool, copy=False), self.offsets)
+        return Particles(offsets, *(column.take(index) for column in self.columns))
 
     def take(self, events: Array) -> "Particles":
         """The events at these positions, with all their particles."""
         offsets, index = _particles_of(events, self.offsets)
-        return Particles(offsets, *(column[index] for column in self.columns))
+        return Particles(offsets, *(column.take(index) for column in self.columns))
 
     def total(self, values: Array) -> Array:
         """The sum of a per-particle quantity in each event."""

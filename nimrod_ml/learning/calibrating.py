@@ -101,11 +101,11 @@ def _learn(
             likeness = matched_examples(rng, bench, best)
             teacher = "the simulator"
         taught = Portrait.of(_some_of(partial(iter, [examples.events]), _TAUGHT_PARTICLES), beam)
-        layers = trainer.begin(examples.for_training(rng, bench))
+        lesson = trainer.set_down(examples.for_training(rng, bench))
         del examples
     assignment = Assignment(
         trained_on=teacher,
-        layers=layers.result(),
+        layers=trainer.train(lesson),
         # A model's purity is judged on the events that were trained on, which flatters it.
         least_chance=LEAST_CHANCES[1 if whole else 0],
         light_efficiency=likeness.light_efficiency(),

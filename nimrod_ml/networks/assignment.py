@@ -1,6 +1,14 @@
-"""Training the assignment network, which `source/assignment.py` describes and applies."""
+"""Training the assignment network, which `source/assignment.py` describes and applies.
 
+`reduce` must not import TensorFlow, so `learning/trainer.py` runs this module as a program. Each
+line of its input names an ``.npz`` of examples. It puts the layers in their place, and answers with
+an empty line.
+"""
+
+import os
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -109,3 +117,12 @@ def train(examples: Mapping[str, Array]) -> dict[str, Array]:
     return {
         name: np.vstack([found[name], found[f"{name}_bias"]]).astype(np.float32) for name in shapes
     }
+
+
+if __name__ == "__main__":
+    for line in sys.stdin.buffer:
+        with np.load(path := Path(os.fsdecode(line[:-1])), allow_pickle=False) as stored:
+            trained = train(stored)
+        np.savez(path, allow_pickle=False, **trained)
+        sys.stdout.write("\n")
+        sys.stdout.flush()

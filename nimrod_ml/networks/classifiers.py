@@ -1,7 +1,7 @@
 """Bayesian networks for every threshold of a scan, stacked on one axis and trained together."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -78,10 +78,22 @@ class Classifiers(tf.Module):  # type: ignore[misc]
         """The distribution of all the weights."""
         return tfp.distributions.Normal(self.mean, tf.exp(self.log_scale))
 
-    def drawn_logits(self, rows: Array, thresholds: slice, seed: tuple[int, int]) -> Array:
-        """[row, threshold]: the log odds of lying above, by one draw of all the weights."""
-        key = np.random.default_rng(seed).integers(2**31, size=2, dtype="i4")
-        weights = self.layers(self.posterior().sample(seed=tf.constant(key)))
+    def drawn_logits(
+        self, rows: Array, picks: Sequence[Any], thresholds: slice, seed: int
+    ) -> Iterator[Array]:
+        """The log odds [row, threshold] of lying above, for each pick of the `rows` in turn.
+
+        Each pick gets its own draw of all the weights.
+        """
+        posterior, rng = self.posterior(), np.random.default_rng([seed, 4])
+        together = max(1, _VALUES_AT_ONCE // 10 // self.mean.shape[0])
+        for first in range(0, len(picks), together):
+            own, key = picks[first : first + together], rng.integers(2**31, size=2, dtype="i4")
+            draws = posterior.sample(len(own), seed=tf.constant(key)).numpy()
+            for pick, weights in zip(own, draws, strict=True):
+                yield self._logits(rows[pick], self.layers(weights), thresholds)
+
+    def _logits(self, rows: Array, weights: list[Any], thresholds: slice) -> Array:
         if self.shapes[0][0] == 1:  # a shared trunk
             weights[-1] = weights[-1][..., thresholds]
         else:
@@ -92,7 +104,7 @@ class Classifiers(tf.Module):  # type: ignore[misc]
 
     def probabilities(self, rows: Array, thresholds: slice, draws: int, seed: int) -> Array:
         """[row, threshold]: the posterior probability of lying above each threshold."""
-        drawn = (self.drawn_logits(rows, thresholds, (seed, draw)) for draw in range(draws))
+        drawn = self.drawn_logits(rows, [np.s_[:]] * draws, thresholds, seed)
         return np.asarray(sum(map(expit, drawn)) / draws)
 
 

@@ -13,13 +13,14 @@ from unittest.mock import patch
 from nimrod_ml.core.threads import thread_count
 
 
-def start_tensorflow(threads: int | None, with_probability: bool = True) -> None:
+def start_tensorflow(threads: int | None) -> None:
     """Import TensorFlow and TFP. Both read these settings only once, so call this first."""
-    if ("tensorflow_probability" if with_probability else "tensorflow") in sys.modules:
+    if "tensorflow_probability" in sys.modules:
         return
     settings = {
-        "TF_NUM_INTRAOP_THREADS": str(thread_count(threads)),
-        "TF_NUM_INTEROP_THREADS": "1",
+        # Splitting one operation would make its sums depend on the threads, and gains nothing here.
+        "TF_NUM_INTRAOP_THREADS": "1",
+        "TF_NUM_INTEROP_THREADS": str(thread_count(threads)),
         "TF_CPP_MIN_LOG_LEVEL": os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3"),
     }
     with (
@@ -29,9 +30,7 @@ def start_tensorflow(threads: int | None, with_probability: bool = True) -> None
     ):
         tensorflow = importlib.import_module("tensorflow")
         tensorflow.get_logger().setLevel(logging.ERROR)
-        tensorflow.zeros(1)  # the first tensor starts the threads
-        if with_probability:
-            importlib.import_module("tensorflow_probability").distributions.Normal(0.0, 1.0)
+        importlib.import_module("tensorflow_probability").distributions.Normal(0.0, 1.0)
 
 
 def start_compiler() -> None:

@@ -1,7 +1,7 @@
 """The computed quantities: one number for each event, stored in ``events.root``.
 
 An entry in `QUANTITIES` is all that a new one needs. It can then be cut on, sorted by, split by
-and drawn.
+and drawn. docs/selection.md defines each.
 """
 
 import math
@@ -62,100 +62,26 @@ class Quantity:
 
     name: str
     label: str
-    meaning: str
     compute: Callable[[Seen], Array]
 
 
 QUANTITIES = (
+    Quantity("z_total", r"$Z_\mathrm{total}$", lambda seen: seen.totals.charge),
+    Quantity("pz_total", r"Total $p_z$ (MeV/$c$)", lambda seen: seen.totals.pz),
+    Quantity("mult_total", "Charged multiplicity", lambda seen: seen.totals.multiplicity),
+    Quantity("z_bound", r"$Z_\mathrm{bound}$", lambda seen: seen.totals.bound_charge),
+    Quantity("e_t12", r"$E_\mathrm{t12}$ (MeV)", lambda seen: seen.totals.light_transverse_energy),
+    Quantity("theta_flow", r"$\theta_\mathrm{flow}$ (degrees)", lambda seen: seen.flow.angle),
+    Quantity("sphericity", "Sphericity", lambda seen: seen.flow.sphericity),
+    Quantity("z_max", r"$Z_\mathrm{max}$", lambda seen: seen.source.largest),
+    Quantity("z_2", "$Z_2$", lambda seen: seen.source.second),
+    Quantity("n_over_z", "$N/Z$", lambda seen: seen.source.n_over_z),
+    Quantity("q_shape", r"$Q_\mathrm{shape}$", lambda seen: seen.source.shape),
+    Quantity("z_ahead", r"$Z_\mathrm{ahead}$", lambda seen: seen.surroundings.ahead),
+    Quantity("z_near", r"$Z_\mathrm{near}$", lambda seen: seen.surroundings.near),
+    Quantity("z_between", r"$Z_\mathrm{between}$", lambda seen: seen.surroundings.between),
     Quantity(
-        "z_total",
-        r"$Z_\mathrm{total}$",
-        "The detected charge.",
-        lambda seen: seen.totals.charge,
-    ),
-    Quantity(
-        "pz_total",
-        r"Total $p_z$ (MeV/$c$)",
-        "The laboratory momentum along the beam of all detected charged particles.",
-        lambda seen: seen.totals.pz,
-    ),
-    Quantity(
-        "mult_total",
-        "Charged multiplicity",
-        "The number of detected charged particles.",
-        lambda seen: seen.totals.multiplicity,
-    ),
-    Quantity(
-        "z_bound",
-        r"$Z_\mathrm{bound}$",
-        "The detected charge in fragments of Z ≥ 2.",
-        lambda seen: seen.totals.bound_charge,
-    ),
-    Quantity(
-        "e_t12",
-        r"$E_\mathrm{t12}$ (MeV)",
-        "Σ K sin²θ over the detected particles of Z = 1 and 2, with K their kinetic energy.",
-        lambda seen: seen.totals.light_transverse_energy,
-    ),
-    Quantity(
-        "theta_flow",
-        r"$\theta_\mathrm{flow}$ (degrees)",
-        "The angle between the beam and the main axis of the flow tensor Σ pᵢpⱼ/2m.",
-        lambda seen: seen.flow.angle,
-    ),
-    Quantity(
-        "sphericity",
-        "Sphericity",
-        "1.5 (1 − λ), with λ the flow tensor's largest eigenvalue as a share of its trace.",
-        lambda seen: seen.flow.sphericity,
-    ),
-    Quantity(
-        "z_max",
-        r"$Z_\mathrm{max}$",
-        "The charge of the source's largest fragment.",
-        lambda seen: seen.source.largest,
-    ),
-    Quantity(
-        "z_2",
-        "$Z_2$",
-        "The charge of the source's second largest fragment; 0 if it has none.",
-        lambda seen: seen.source.second,
-    ),
-    Quantity(
-        "n_over_z",
-        "$N/Z$",
-        "N/Z of the source's fragments, with its free neutrons if they were measured.",
-        lambda seen: seen.source.n_over_z,
-    ),
-    Quantity(
-        "q_shape",
-        r"$Q_\mathrm{shape}$",
-        "2 Σ pz² / Σ (px² + py²) of the source's charged fragments in its frame; 1 for a sphere.",
-        lambda seen: seen.source.shape,
-    ),
-    Quantity(
-        "z_ahead",
-        r"$Z_\mathrm{ahead}$",
-        "The detected charge outside the source that is faster than it, along the beam.",
-        lambda seen: seen.surroundings.ahead,
-    ),
-    Quantity(
-        "z_near",
-        r"$Z_\mathrm{near}$",
-        "The detected charge outside the source that has 0.7 to 1 of its velocity along the beam.",
-        lambda seen: seen.surroundings.near,
-    ),
-    Quantity(
-        "z_between",
-        r"$Z_\mathrm{between}$",
-        "The detected charge outside the source that has 0.4 to 0.7 of that velocity.",
-        lambda seen: seen.surroundings.between,
-    ),
-    Quantity(
-        "e_outside",
-        r"$E_\mathrm{outside}$ (MeV)",
-        "The part of `e_t12` outside the source that has over 0.4 of that velocity.",
-        lambda seen: seen.surroundings.transverse_energy,
+        "e_outside", r"$E_\mathrm{outside}$ (MeV)", lambda seen: seen.surroundings.transverse_energy
     ),
 )
 

@@ -1,5 +1,6 @@
 """Drawing figures on several cores. matplotlib holds the GIL, so this takes processes."""
 
+import multiprocessing
 import pickle
 from collections.abc import Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Future
@@ -75,6 +76,8 @@ class Studio:
 def open_studio(threads: int | None) -> Iterator[Studio]:
     """With a helper for each thread but this one."""
     helpers = min(thread_count(threads) - 1, _MOST_HELPERS)
+    if multiprocessing.current_process().daemon:  # a worker of a pool may start no processes
+        helpers = 0
     pool = loky.ProcessPoolExecutor(helpers, timeout=_IDLE_SECONDS) if helpers else None
     try:
         yield Studio(pool)

@@ -180,12 +180,14 @@ def _test(
     entries, votes = _test_events(sample, settings, seed), table.votes()
     runs, ideal, share = [], np.zeros(len(grid)), np.zeros(len(grid))
     right, tested = np.zeros((GROUPS, len(grid))), np.zeros(GROUPS)
+    distinct = [np.unique(sample.row[events]) for events in entries]
+    if classifiers is not None:
+        drawn = classifiers.drawn_logits(sample.rows, distinct, own, seed)
     for run, events in enumerate(entries):
         rows, truth = sample.row[events], sample.control[events, None] >= grid
         calls = voted = votes[cells.of_row[rows]]
         if classifiers is not None:
-            distinct, back = np.unique(rows, return_inverse=True)
-            calls = classifiers.drawn_logits(sample.rows[distinct], own, (seed, run))[back] > 0
+            calls = next(drawn)[np.searchsorted(distinct[run], rows)] > 0
         member = csr_array(
             (np.ones(len(events), np.float32), (sample.group[events], np.arange(len(events)))),
             shape=(GROUPS, len(events)),

@@ -59,11 +59,13 @@ def resampled_vertex(
     The fit's own error would be too small: its points share their events, and were chosen for
     being low.
     """
-    if around is None:
-        fits = [fit_vertex(x, y, error, rule) for y in curves]
-    else:
-        is_near = np.abs(np.arange(len(x)) - around) <= POINTS // 2
-        fits = [fit_vertex(x, y, error, around=int((y * is_near).argmax())) for y in curves]
+    is_near = np.abs(np.arange(len(x)) - (around or 0)) <= POINTS // 2
+    fits = [
+        fit_vertex(x, y, error, rule, is_replicate=row > 0)
+        if around is None
+        else fit_vertex(x, y, error, around=int((y * is_near).argmax()), is_replicate=row > 0)
+        for row, y in enumerate(curves)
+    ]
     places = np.array([fit.position for fit in fits])
     scatter = float(central_spread(places))
     # An extreme point stays on the grid, however little the curve moves.
@@ -83,9 +85,17 @@ def _other_dip(x: Array, curves: Array) -> float:
 
 
 def fit_vertex(
-    x: Array, y: Array, error: Array, rule: str = "neighbours", around: int | None = None
+    x: Array,
+    y: Array,
+    error: Array,
+    rule: str = "neighbours",
+    around: int | None = None,
+    is_replicate: bool = False,
 ) -> Vertex:
-    """Fit the lowest point and its neighbours, the five lowest, or a maximum at `around`."""
+    """Fit the lowest point and its neighbours, the five lowest, or a maximum at `around`.
+
+    A replicate needs no error of its own, and so no more than linear least squares.
+    """
     centre = int(np.argmin(y)) if around is None else around
     first = int(np.clip(centre - POINTS // 2, 0, len(x) - POINTS))
     chosen = np.sort(np.argsort(y)[:POINTS]) if rule == "lowest" else np.arange(POINTS) + first
@@ -99,17 +109,22 @@ def fit_vertex(
         residual = design @ coefficients - target
         return float(residual @ residual)
 
-    minuit = Minuit(chi2, np.array([y[centre], 0.0, 0.0]))
-    minuit.errors, minuit.tol = 1 / weight.mean(), 1e-4
-    constant, slope, bend = minuit.migrad().values
+    coefficients, converged = np.linalg.lstsq(design, target)[0], True
+    covariance = np.full((3, 3), np.nan)
+    if not is_replicate:
+        minuit = Minuit(chi2, coefficients)
+        minuit.errors, minuit.tol = 1 / weight.mean(), 1e-4
+        coefficients, converged = np.array(minuit.migrad().values), bool(minuit.valid)
+        covariance = np.array(minuit.hesse().covariance) if converged else covariance
+    constant, slope, bend = coefficients.tolist()
     value = error_of_value = height = math.nan
-    if minuit.valid and bend != 0:
+    if converged and bend != 0:
         offset = -slope / (2 * bend)
         gradient = np.array([0, -1 / (2 * bend), -offset / bend]) * scale
         value, height = x[centre] + offset * scale, constant + slope * offset / 2
-        error_of_value = math.sqrt(gradient @ np.array(minuit.hesse().covariance) @ gradient)
+        error_of_value = math.sqrt(gradient @ covariance @ gradient)
     flags = (
-        bool(minuit.valid),
+        converged,
         bool(bend > 1e-9 if around is None else bend < -1e-9),
         bool(x[chosen[0]] <= value <= x[chosen[-1]]),
     )

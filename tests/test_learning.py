@@ -1,5 +1,7 @@
 """The learnt assignment: on its own simulator, and on collisions that it has never seen."""
 
+import multiprocessing
+
 import awkward as ak
 import numba
 import numpy as np
@@ -22,6 +24,7 @@ from nimrod_ml.core.events import Events
 from nimrod_ml.core.particles import Particles, offsets_of
 from nimrod_ml.core.products import WIDTH, product
 from nimrod_ml.engine.event_file import read_reduction
+from nimrod_ml.learning.trainer import trainers
 from nimrod_ml.source.assignment import Layers, learnt_chances, likeliest_members
 from nimrod_ml.source.reconstruction import Method, reconstruct
 from nimrod_ml.source.seen_detector import detector_seen_in
@@ -177,3 +180,20 @@ def test_on_outside_collisions(name, models, limits):
     assert (bias < limits[0], rms < limits[1], fused < limits[2], kept > limits[3]) == (
         True,
     ) * 4, (bias, rms, fused, kept)
+
+
+@pytest.mark.slow
+def test_a_trainer_that_dies_is_reported_for_every_reaction():
+    with trainers(2, 2) as started:
+        for _ in range(2):
+            with pytest.raises(nimrod_ml.NimrodError, match=r"stopped with the code 1 \(KeyError"):
+                started.train(started.set_down({"features": np.zeros((1, 1))}))
+
+
+@pytest.mark.slow
+def test_check_works_inside_a_worker_of_the_users_own_pool(simulated, tmp_path):
+    config = config_of(simulated, source={"method": "three-source"}, detector={})
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(nimrod_ml.check, (config, tmp_path), {"threads": 2})
+    assert read_reduction(tmp_path).calibrations[0].assignment
+    assert (tmp_path / "check.html").exists()
