@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import sys
 from importlib.metadata import files
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ class _Commands(click.Group):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Imports make millions of lasting objects; searching them for garbage costs up to a second.
         gc.set_threshold(200_000, 20, 100)
+        # A thread that comes out of a compiled loop would wait 5 ms for one that runs Python.
+        sys.setswitchinterval(2e-4)
         atexit.register(gc.freeze)
         try:
             with showing_progress():

@@ -93,7 +93,9 @@ class PieceWriter:
 
     def rewind(self) -> None:
         """Forget all that was appended since the last finished part."""
-        self._stream.truncate(self._stream.seek(self._finished))
+        # Once a file has been truncated, ext4 writes it to disk on closing, which is slow.
+        if self._stream.tell() > self._finished:
+            self._stream.truncate(self._stream.seek(self._finished))
 
     def finish(self, part: Part) -> None:
         self.parts.append(part)
