@@ -61,7 +61,7 @@ def analyse_table(
     signals: tuple[Signal, ...] = SIGNALS,
     warnings: Sequence[str] = (),
     models: Sequence[ModelSample] = (),
-    before_training: Callable[[Results], None] | None = None,
+    on_the_way: Callable[[Results], None] | None = None,
 ) -> Analysed:
     """Work out the sections that ``config.analysis`` names.
 
@@ -75,8 +75,8 @@ def analyse_table(
         What is already known to be wrong with the events.
     models
         The config's, for the response and the comparison.
-    before_training
-        Is given the results that need no network, if any are to be trained.
+    on_the_way
+        Is given the results so far, before the response and before the networks.
     """
     split_by = config.analysis.split_by
     if split_by:
@@ -85,7 +85,7 @@ def analyse_table(
     with threadpool_limits(1):
         if config.wants_response and (obstacle := why_no_response(events, reduction)):
             warnings = [*warnings, f"Nothing is corrected for the detector. {obstacle}."]
-        whole = _analysed(events, reduction, config, threads, signals, models, before_training)
+        whole = _analysed(events, reduction, config, threads, signals, models, on_the_way)
         notes, parts = [*whole.results.warnings, *warnings], {}
         ends: list[Measurement] = []
         events = whole.measurement.events
@@ -133,7 +133,7 @@ def _analysed(
     threads: int | None,
     signals: tuple[Signal, ...],
     models: Sequence[ModelSample],
-    before_training: Callable[[Results], None] | None = None,
+    on_the_way: Callable[[Results], None] | None = None,
 ) -> Analysed:
     wanted = config.analysis.sections
     advance = stage("Measuring temperatures, signals and controls", 3)
@@ -154,9 +154,6 @@ def _analysed(
         controls = run_controls(features, measurement.cells, grid, replicates, config.seed)
     advance()
 
-    # Before TensorFlow is loaded, so that the two do not need their memory at once.
-    can_respond = config.wants_response and not why_no_response(every, reduction)
-    unfolded = respond(events, reduction, config, models, threads) if can_respond else None
     results = Results(
         format_version=RESULTS_FORMAT,
         seed=config.seed,
@@ -186,9 +183,13 @@ def _analysed(
         inputs=reduction.inputs,
         provenance=Provenance(__version__, {n: version(n) for n in _LIBRARIES}, reduction.key),
     )
-    results = _with_response(results, unfolded) if unfolded else results
-    if before_training and {"latent", "confusion"} & set(wanted):
-        before_training(results)
+    if config.wants_response and not why_no_response(every, reduction):
+        if on_the_way:
+            on_the_way(results)
+        # Before TensorFlow is loaded, so that the two do not need their memory at once.
+        results = _with_response(results, respond(events, reduction, config, models, threads))
+    if on_the_way and {"latent", "confusion"} & set(wanted):
+        on_the_way(results)
     trained = train(measurement, inputs, headline.t_ap, threads)
     scans = headline.with_caloric_error(trained.scans)
     results = replace(

@@ -216,7 +216,7 @@ def _analysed(
             threads=threads,
             warnings=warnings,
             models=models,
-            before_training=partial(draw_ahead, studio),
+            on_the_way=partial(draw_ahead, studio),
         )
         results = summarised(with_earlier_systematics(analysed.results, out))
         folder.set_aside([*ANALYSED, "networks.npz"])

@@ -41,7 +41,7 @@ def write_charts(
 
 
 def draw_ahead(studio: Studio, unfinished: Results) -> None:
-    """Most figures need no network, and can be drawn while those train."""
+    """Most figures can be drawn while the response is fitted and the networks train."""
     if not studio.has_helpers:
         return
     with suppress(ConfigError):  # a panel that the config asks for may be yet to come
