@@ -2,12 +2,14 @@
 
     python benchmarks/run.py [reduce] [scan] [analyse] [limit] [commands] [variations]
 
-Every time is the best of several whole processes, start-up included, unless its row says otherwise.
+Every time is a whole process's, start-up included. Those that are compared take turns, and the
+quickest run of each counts.
 It needs psutil and 25 GB of scratch space, and the group `reduce` also ROOT on the PATH.
 """
 
 import argparse
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -15,6 +17,7 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -46,26 +49,30 @@ def memory_of(process):
     return total / 2**20
 
 
-def timed(*command, fresh=None, repeats=2, cores=None):
-    """The quickest of some runs; the file or folder `fresh` is removed before each."""
-    runs = []
-    for _ in range(repeats):
-        if fresh:
-            subprocess.run(["rm", "-rf", fresh], check=True)
-        pinned = ["taskset", "-c", f"0-{cores - 1}"] if cores else []
-        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-            started, peak = time.perf_counter(), 0.0
-            with psutil.Popen([*pinned, *map(str, command)], stdout=output, stderr=errors) as own:
-                while own.poll() is None:
-                    peak = max(peak, memory_of(own))
-                    with suppress(psutil.TimeoutExpired):
-                        own.wait(0.1)
-            seconds = time.perf_counter() - started
-            output.seek(0), errors.seek(0)
-            if own.returncode:
-                sys.exit(f"{shlex.join(map(str, command))} failed:\n{errors.read()}")
-            runs.append(Timing(seconds, peak, output.read()))
-    return min(runs, key=lambda run: run.seconds)
+def timed(*command, fresh=None, cores=None):
+    """One run; the file or folder `fresh` is removed before it."""
+    if fresh:
+        subprocess.run(["rm", "-rf", fresh], check=True)
+    os.sync()  # so that no run pays for what an earlier one wrote
+    pinned = ["taskset", "-c", f"0-{cores - 1}"] if cores else []
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        started, peak = time.perf_counter(), 0.0
+        with psutil.Popen([*pinned, *map(str, command)], stdout=output, stderr=errors) as own:
+            while own.poll() is None:
+                peak = max(peak, memory_of(own))
+                with suppress(psutil.TimeoutExpired):
+                    own.wait(0.1)
+        seconds = time.perf_counter() - started
+        output.seek(0), errors.seek(0)
+        if own.returncode:
+            sys.exit(f"{shlex.join(map(str, command))} failed:\n{errors.read()}")
+        return Timing(seconds, peak, output.read())
+
+
+def in_turn(works, rounds=3):
+    """The quickest run of each work. They take turns, since a shared machine's speed drifts."""
+    runs = [{name: work() for name, work in works.items()} for _ in range(rounds)]
+    return {name: min((own[name] for own in runs), key=lambda run: run.seconds) for name in works}
 
 
 def row(*cells):
@@ -78,8 +85,11 @@ def table(*titles):
     row(*["---"] * len(titles))
 
 
-def versus(work, ours, name, theirs):
-    row(work, ours, name, theirs, f"{theirs.seconds / ours.seconds:.2f}")
+def versus(title, ours, peers):
+    timings = in_turn({title: ours, **peers})
+    for index, name in enumerate(peers):
+        ratio = f"{timings[name].seconds / timings[title].seconds:.2f}"
+        row(*(("the same", "") if index else (title, timings[title])), name, timings[name], ratio)
 
 
 def our(verb, config, out, *options, **how):
@@ -126,38 +136,41 @@ def require_same_events(ours, theirs):
 
 def reduce(inputs, out):
     table("Work", "nimrod-ml", "Peer", "Peer's time", "Peer / ours")
-    program, tables, theirs = compile_rdataframe(inputs.scratch), out / "tables", out / "peer.root"
-    for title, compression, basket in (
-        ("ZSTD, 100,000-event", 505, 100_000),
-        ("ZLIB, 2,000-event", 101, 2000),
-    ):
-        path = inputs.written_by_root(20_000_000, compression, basket)
-        config, work = (
-            inputs.config("large", path, PAPER),
-            f"`reduce`, 20 million events, {title} baskets",
-        )
-        ours = our("reduce", config, out, "--threads", 2)
-        timed(*PEER, "rdataframe_tables", out, tables, repeats=1)
-        versus(work, ours, "compiled RDataFrame", timed(program, path, tables, theirs, 2))
+    program, other = compile_rdataframe(inputs.scratch), out.with_name("other")
+    tables, theirs = inputs.scratch / "tables", inputs.scratch / "peer.root"
+
+    def yardsticks(config, path):
+        return {
+            "uproot, only reading": partial(timed, *PEER, "uproot_read", path, 2),
+            "itself on one core": partial(our, "reduce", config, other, cores=1),
+        }
+
+    for title, *packing in (("ZSTD, 100,000", 505, 100_000), ("ZLIB, 2,000", 101, 2000)):
+        path = inputs.written_by_root(20_000_000, *packing)
+        config = inputs.config("large", path, PAPER)
+        ours = partial(our, "reduce", config, out, "--threads", 2)
+        ours()
+        timed(*PEER, "rdataframe_tables", out, tables)
+        peers = {"compiled RDataFrame": partial(timed, program, path, tables, theirs, 2)}
+        if "ZSTD" in title:
+            small = inputs.config("small", inputs.written_by_root(2_000_000, *packing), PAPER)
+            peers |= yardsticks(config, path) | {
+                "itself on 2 million": partial(our, "reduce", small, other, "--threads", 2),
+                "itself with the default recipe, once trained": once_trained(inputs, path),
+            }
+        versus(f"`reduce`, 20 million events, {title}-event baskets", ours, peers)
         require_same_events(out / "events.root", theirs)
-        if basket > 2000:
-            learnt, second_pass = inputs.config("learnt", path), out / "events.root"
-            our("reduce", learnt, out, repeats=1)
-            trained = timed(*CLI, "reduce", learnt, "--out", out, fresh=second_pass, repeats=1)
-            versus("the same", ours, "itself with the default recipe, once trained", trained)
-            versus("the same", ours, "uproot, only reading", timed(*PEER, "uproot_read", path, 2))
-            versus("the same", ours, "itself on one core", our("reduce", config, out, cores=1))
-            small = inputs.config(
-                "small", inputs.written_by_root(2_000_000, compression, basket), PAPER
-            )
-            versus(
-                "the same", ours, "itself on 2 million", our("reduce", small, out, "--threads", 2)
-            )
     path = inputs.lone_source(4_000_000)
     config = inputs.config("lone", path, **TAGGED)
-    ours, work = our("reduce", config, out), "`reduce` that keeps all of 4 million events"
-    versus(work, ours, "uproot, only reading", timed(*PEER, "uproot_read", path, 2))
-    versus("the same", ours, "itself on one core", our("reduce", config, out, cores=1))
+    ours = partial(our, "reduce", config, out)
+    versus("`reduce` that keeps all of 4 million events", ours, yardsticks(config, path))
+
+
+def once_trained(inputs, path):
+    """The default recipe's reduction, in a folder that holds its trained assignment."""
+    config, out = inputs.config("learnt", path), inputs.scratch / "trained"
+    our("reduce", config, out)
+    return partial(timed, *CLI, "reduce", config, "--out", out, fresh=out / "events.root")
 
 
 def paper_config(inputs):
@@ -174,48 +187,48 @@ def samples_config(inputs, name, nuclide, charge):
 
 def scan(inputs, out):
     table("Scan, to a settled posterior", "Processor time", "Steps", "Largest gap to the ideal")
-    our("reduce", paper_config(inputs), out, repeats=1)
+    our("reduce", paper_config(inputs), out)
     for title, who, network in (
         ("nimrod-ml, as it is: a shared trunk", "our_scan", "shared"),
         ('nimrod-ml, `network = "separate"`', "our_scan", "separate"),
         ("Keras: one `DenseFlipout` model with 40 heads", "keras_scan", "shared"),
         ("Keras: 40 `DenseFlipout` models, timed on 5", "keras_scan", "separate"),
     ):
-        own = json.loads(timed(*PEER, who, out, network, repeats=1).output)
+        own = json.loads(timed(*PEER, who, out, network).output)
         row(title, f"{own['seconds']:.1f} s", f"{own['steps']:,}", f"{100 * own['gap']:.1f} points")
 
 
 def analyse(inputs, out):
     table("Work", "nimrod-ml", "Against", "Its time", "Ours / that")
-    imports = timed(
-        sys.executable,
-        "-c",
-        "import tensorflow, tensorflow_probability as p; p.distributions.Normal",
-    )
+
+    def against(name, yardstick, works):
+        timings = in_turn({name: yardstick, **works})
+        for title in works:
+            ratio = f"{timings[title].seconds / timings[name].seconds:.1f}"
+            row(title, timings[title], name, timings[name], ratio)
+
+    imports = "import tensorflow, tensorflow_probability as p; p.distributions.Normal"
     paper, lone = paper_config(inputs), samples_config(inputs, "mg27_smm", "27Mg", 12)
-    for title, config, *options in (
-        ("`run`, paper size", paper),
-        ("the same on one thread", paper, "--threads", 1),
-        ('`run`, `method = "all"`, 80,000 events', lone),
-    ):
-        whole = our("run", config, out, *options, repeats=1)
-        ratio = f"{whole.seconds / imports.seconds:.1f}"
-        row(title, whole, "importing TensorFlow and TFP", imports, ratio)
+    runs = {
+        "`run`, paper size": partial(our, "run", paper, out),
+        "the same on one thread": partial(our, "run", paper, out, "--threads", 1),
+        '`run`, `method = "all"`, 80,000 events': partial(our, "run", lone, out),
+    }
+    against("importing TensorFlow and TFP", partial(timed, sys.executable, "-c", imports), runs)
     for recipe in ("learnt", "paper"):
         check, alone = (
-            our(verb, paper, out, "--set", f"source.recipe={recipe}", repeats=1)
+            partial(our, verb, paper, out, "--set", f"source.recipe={recipe}")
             for verb in ("check", "reduce")
         )
-        ratio = f"{check.seconds / alone.seconds:.1f}"
-        row(f"`check`, paper size, recipe `{recipe}`", check, "`reduce`", alone, ratio)
+        against("`reduce`", alone, {f"`check`, paper size, recipe `{recipe}`": check})
 
 
 def limit(inputs, out):
     table("Work", "Time and peak memory")
     source = '[source]\nmethod = "all"'
     config = inputs.config("limit", inputs.sources_alone(50_000_000), source)
-    row("`reduce` that keeps all of 50 million events", our("reduce", config, out, repeats=1))
-    row("`analyse` of them", our("analyse", config, out, repeats=1))
+    row("`reduce` that keeps all of 50 million events", our("reduce", config, out))
+    row("`analyse` of them", our("analyse", config, out))
 
 
 def commands(inputs, out):
@@ -227,9 +240,9 @@ def commands(inputs, out):
         "`simulate`, 350,000 events",
         timed(*CLI, "simulate", "--events", 350_000, "--out", other / "s.root", fresh=other),
     )
-    row("`demo`", timed(*CLI, "demo", "--out", other, fresh=other, repeats=1))
-    row("`reduce`", our("reduce", config, out, repeats=1))
-    row("`analyse`", our("analyse", config, out, repeats=1))
+    row("`demo`", timed(*CLI, "demo", "--out", other, fresh=other))
+    row("`reduce`", our("reduce", config, out))
+    row("`analyse`", our("analyse", config, out))
     curve = f"import nimrod_ml; nimrod_ml.caloric_curve('{out}')"
     row("`caloric_curve`", timed(sys.executable, "-c", curve))
     for verb, *arguments in (
@@ -239,18 +252,13 @@ def commands(inputs, out):
         ("hepdata", out),
         ("compare", out, other, "--out", other / "compared"),
     ):
-        row(f"`{verb}`", timed(*CLI, verb, *arguments, repeats=1))
+        row(f"`{verb}`", timed(*CLI, verb, *arguments))
     load = f"import nimrod_ml, uproot; tree = uproot.open('{out}/events.root:events')"
     load += "; e = tree.arrays(['zm', 'ex_per_a'], library='np')"
     for function in ("locate_transition", "confusion_scan"):
         row(
             f"`{function}`",
-            timed(
-                sys.executable,
-                "-c",
-                f"{load}; nimrod_ml.{function}(e['zm'], e['ex_per_a'])",
-                repeats=1,
-            ),
+            timed(sys.executable, "-c", f"{load}; nimrod_ml.{function}(e['zm'], e['ex_per_a'])"),
         )
     many = inputs.config("many", inputs.many_files(1000))
     row(
@@ -269,16 +277,16 @@ def as_batch_jobs(config, out):
         }}
         tasks spectra; {nimrod} merge {out} --fits; tasks reduce; {nimrod} merge {out}
         {nimrod} analyse {out}"""
-    return timed("sh", "-c", script, fresh=out, repeats=1)
+    return timed("sh", "-c", script, fresh=out)
 
 
 def variations(inputs, out):
     table("Work", "Time and peak memory")
     paper, gold = paper_config(inputs), samples_config(inputs, "au197_smm", "197Au", 79)
     call = f"import nimrod_ml; nimrod_ml.run('{paper}', '{out}')"
-    row("`run`, paper size, from Python", timed(sys.executable, "-c", call, fresh=out, repeats=1))
+    row("`run`, paper size, from Python", timed(sys.executable, "-c", call, fresh=out))
     row("the same as batch jobs, two at a time", as_batch_jobs(paper, out))
-    row("`run`, gold, 10,000 events", our("run", gold, out, repeats=1))
+    row("`run`, gold, 10,000 events", our("run", gold, out))
     for title, files, branches in (
         ("one tree", inputs.simulated(PAPER_EVENTS), ""),
         ("1,000 small files", inputs.many_files(1000), ""),
