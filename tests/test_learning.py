@@ -191,6 +191,28 @@ def test_a_trainer_that_dies_is_reported_for_every_reaction():
 
 
 @pytest.mark.slow
+def test_training_is_the_same_where_the_processor_switches_onednn_on(monkeypatch):
+    rng, events, particles = np.random.default_rng(0), 20, 100
+    examples = {
+        "features": rng.normal(size=(particles, 12)).astype("f4"),
+        "charge": np.ones(particles, "f4"),
+        "is_member": rng.random(particles) < 0.5,
+        "member_weight": np.ones(particles),
+        "has_source": rng.random(events) < 0.5,
+        "weight": np.ones(events),
+        "offsets": np.linspace(0, particles, events + 1, dtype=int),
+        "width": WIDTH,
+        "seed": 0,
+    }
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
+    with trainers(1, 1) as older:
+        monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
+        with trainers(1, 1) as newer:
+            layers = [own.train(own.set_down(examples)) for own in (older, newer)]
+    np.testing.assert_equal(*layers)
+
+
+@pytest.mark.slow
 def test_check_works_inside_a_worker_of_the_users_own_pool(simulated, tmp_path):
     config = config_of(simulated, source={"method": "three-source"}, detector={})
     with multiprocessing.get_context("spawn").Pool(1) as pool:

@@ -19,10 +19,10 @@ import numpy as np
 
 from nimrod_ml.core.records import Array
 from nimrod_ml.errors import FitError
+from nimrod_ml.networks.runtime import SAME_SUMS
 
 # One thread on the processor, so that the weights do not depend on the cores that a job was given.
-_ENVIRONMENT = {
-    "TF_NUM_INTRAOP_THREADS": "1",
+_ENVIRONMENT = SAME_SUMS | {
     "TF_NUM_INTEROP_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",

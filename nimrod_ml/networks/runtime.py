@@ -12,14 +12,19 @@ from unittest.mock import patch
 
 from nimrod_ml.core.threads import thread_count
 
+SAME_SUMS = {
+    # Splitting one operation would make its sums depend on the threads, and gains nothing here.
+    "TF_NUM_INTRAOP_THREADS": "1",
+    # Newer processors switch this on. It changes the sums too, and its cache takes 500 MB.
+    "TF_ENABLE_ONEDNN_OPTS": "0",
+}
+
 
 def start_tensorflow(threads: int | None) -> None:
     """Import TensorFlow and TFP. Both read these settings only once, so call this first."""
     if "tensorflow_probability" in sys.modules:
         return
-    settings = {
-        # Splitting one operation would make its sums depend on the threads, and gains nothing here.
-        "TF_NUM_INTRAOP_THREADS": "1",
+    settings = SAME_SUMS | {
         "TF_NUM_INTEROP_THREADS": str(thread_count(threads)),
         "TF_CPP_MIN_LOG_LEVEL": os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3"),
     }
