@@ -79,9 +79,8 @@ def planted(closure, sensitivity):
     sizes = np.interp(places, sensitivity.ex_per_a, sensitivity.size)
     show("stated sensitivity", sizes)
     for share in (1, 0.5):
-        print(
-            f"  steps of {share} times that: {verdicts(map(closure.trial, share * sizes, places))}"
-        )
+        trials = map(closure.trial, share * sizes, places, strict=True)
+        print(f"  steps of {share} times that: {verdicts(trials)}")
     print(f"  slow rises of 1.5 spreads: {verdicts(closure.trial(1.5, at, 3.0) for at in (5, 7))}")
 
 

@@ -50,7 +50,7 @@ class Headline:
     """Where the classical signals point."""
 
     @classmethod
-    def of(cls, measurement: Measurement, signals: tuple[Signal, ...] = SIGNALS) -> "Headline":
+    def of(cls, measurement: Measurement, signals: tuple[Signal, ...] = SIGNALS) -> Headline:
         """With the choices of the config."""
         config, caloric, thermometers, places = measurement.config, None, None, {}
         if "caloric" in config.analysis.sections:
@@ -161,7 +161,7 @@ class Headline:
             source, setting, values, self.transition.verdict if self.transition else ""
         )
 
-    def _other_caloric_curves(self) -> Iterator[tuple[str, str, "Headline"]]:
+    def _other_caloric_curves(self) -> Iterator[tuple[str, str, Headline]]:
         measurement, caloric, settings = (
             self.measurement,
             self.caloric,

@@ -40,7 +40,7 @@ class _Reweighted:
     def fragment_chunks(self) -> Iterator[tuple[slice, Particles, Array]]:
         return self.events.fragment_chunks()
 
-    def where(self, keep: Array) -> "_Reweighted":
+    def where(self, keep: Array) -> _Reweighted:
         return _Reweighted(self.events.where(keep), self.weight[keep])
 
 

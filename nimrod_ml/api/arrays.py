@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -23,7 +23,7 @@ from nimrod_ml.io.geometry import with_modules
 from nimrod_ml.io.writing import open_root_file, stored_text
 from nimrod_ml.source.table import FRAGMENT_BRANCHES, EventTable
 
-EventsLike: TypeAlias = Any  # an `EventTable`, an array from `load_events`, or an output folder
+type EventsLike = Any  # an `EventTable`, an array from `load_events`, or an output folder
 _RECORD = "@reduction"  # awkward keeps such an attribute through slicing, and never writes it out
 
 

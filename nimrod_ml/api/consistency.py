@@ -57,7 +57,7 @@ def _names_the_same_files(config: Config, reduction: Reduction) -> bool:
     )
 
 
-def current_results(folder: Path) -> "Results":
+def current_results(folder: Path) -> Results:
     """The stored results, unless the events beside them are of another reduction."""
     from nimrod_ml.results.storage import load_results
 
@@ -74,7 +74,7 @@ def current_results(folder: Path) -> "Results":
     return results
 
 
-def other_analysis_settings(config: Config, results: "Results") -> list[str]:
+def other_analysis_settings(config: Config, results: Results) -> list[str]:
     """The keys, beyond the reduction's, whose values would change the stored numbers."""
     left_out = {
         "folder",
@@ -90,7 +90,7 @@ def other_analysis_settings(config: Config, results: "Results") -> list[str]:
     return [name for name in asked if asked[name] != made[name]]
 
 
-def with_earlier_systematics(results: "Results", folder: Path) -> "Results":
+def with_earlier_systematics(results: Results, folder: Path) -> Results:
     """With what `systematics` found for the same analysis of the same events, if it was run."""
     with suppress(InputError):
         earlier = current_results(folder)

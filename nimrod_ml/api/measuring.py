@@ -4,7 +4,7 @@ Each takes the events as `reconstruct` or `load_events` returns them, or as an o
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,7 +34,7 @@ from nimrod_ml.transition.finder import Transition
 from nimrod_ml.transition.sample import groups_of
 
 # A column's name; an expression, as in [selection]; a function of the awkward array; or the values.
-Variable: TypeAlias = str | Callable[[Any], ArrayLike] | ArrayLike
+type Variable = str | Callable[[Any], ArrayLike] | ArrayLike
 
 
 def _opened(events: EventsLike) -> tuple[EventTable, Reduction]:

@@ -10,21 +10,21 @@ if TYPE_CHECKING:
     from nimrod_ml.source.record import Reduction
 
 
-def show_results(results: "Results", out: Path) -> Callable[[], None]:
+def show_results(results: Results, out: Path) -> Callable[[], None]:
     from nimrod_ml.cli.console import show
 
     paragraphs = [*results.conclusions, f"Report: {out / 'report.html'}"]
     return lambda: show(results.summary.items(), paragraphs, warnings=results.warnings)
 
 
-def show_check(check: "Check", out: Path) -> Callable[[], None]:
+def show_check(check: Check, out: Path) -> Callable[[], None]:
     from nimrod_ml.cli.console import show
 
     rows = [(name, f"{count:,}") for name, count in check.events.rows()] if check.events else []
     return lambda: show(rows, [f"Check: {out / 'check.html'}"], warnings=check.warnings)
 
 
-def show_reduction(reduction: "Reduction", out: Path) -> Callable[[], None]:
+def show_reduction(reduction: Reduction, out: Path) -> Callable[[], None]:
     from nimrod_ml.cli.console import show
 
     notes = [f"Events: {out / 'events.root'}"]

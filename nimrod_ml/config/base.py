@@ -1,6 +1,6 @@
 """What every table of the config has in common."""
 
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeAliasType, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -9,6 +9,8 @@ from nimrod_ml.errors import suggestion
 
 def choices_of(annotation: Any) -> list[str]:
     """The words that a field of this type accepts."""
+    if isinstance(annotation, TypeAliasType):
+        return choices_of(annotation.__value__)
     if get_origin(annotation) is Literal:
         return [word for word in get_args(annotation) if isinstance(word, str)]
     return [word for inner in get_args(annotation) for word in choices_of(inner)]

@@ -1,6 +1,6 @@
 """Settings of the detector, which the fits, the filter and the simulator share."""
 
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -9,8 +9,8 @@ from nimrod_ml.config.base import Section
 MAX_MODULES = 5000
 Count = Annotated[int, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
-ByCharge: TypeAlias = Annotated[tuple[Annotated[float, Field(ge=0)], ...], Field(min_length=1)]
-Module: TypeAlias = tuple[int, int, float, float, float, float]
+type ByCharge = Annotated[tuple[Annotated[float, Field(ge=0)], ...], Field(min_length=1)]
+type Module = tuple[int, int, float, float, float, float]
 _BY_RING = ("segments", "thresholds", "punch_through", "energy_resolution", "mass_resolved_up_to")
 _BY_CHARGE = ("thresholds", "punch_through")
 

@@ -1,13 +1,13 @@
 """The file formats that a config can name, and what each says about its own contents."""
 
 from dataclasses import dataclass, field
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from nimrod_ml.config.base import Section
 
-FormatName: TypeAlias = Literal[
+type FormatName = Literal[
     "auto", "root", "parquet", "table", "geant4", "hepmc", "oscar1997", "oscar2013",
     "kebi", "spirit", "r3b", "smm", "hipse", "amd",
 ]  # fmt: skip

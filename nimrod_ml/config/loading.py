@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,8 +15,7 @@ from nimrod_ml.config.model import Config
 from nimrod_ml.core.files import read_text, without_secrets
 from nimrod_ml.errors import ConfigError
 
-ConfigLike: TypeAlias = Config | Mapping[str, Any] | str | os.PathLike[str]
-Settings = TypeVar("Settings", bound=Section)
+type ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str]
 
 
 def load_config(config: ConfigLike, overrides: Iterable[str] = ()) -> Config:
@@ -56,7 +55,9 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise ConfigError(without_secrets(message)) from error
 
 
-def validated(model: type[Settings], table: dict[str, Any], overrides: Iterable[str]) -> Settings:
+def validated[Settings: Section](
+    model: type[Settings], table: dict[str, Any], overrides: Iterable[str]
+) -> Settings:
     """Apply the overrides to `table` and check it against `model`."""
     for override in overrides:
         _override(table, override)

@@ -151,7 +151,7 @@ def _stated(table: Section) -> dict[str, Any]:
 
 
 def _layered(
-    own: "Reaction | Model", branches: Branches, units: Units, has_beam: bool
+    own: Reaction | Model, branches: Branches, units: Units, has_beam: bool
 ) -> dict[str, Any]:
     """The tables of `own`, over the shared ones, over what its format says."""
     preset = PRESETS.get(own.format) if isinstance(own.format, str) else None
@@ -225,7 +225,7 @@ class Reaction(Section):
         found = ", ".join(sorted(given)) or "none of them"
         raise ValueError(f"[branches] for {self.name} must give {options}; it gives {found}")
 
-    def inheriting(self, branches: Branches, units: Units) -> "Reaction":
+    def inheriting(self, branches: Branches, units: Units) -> Reaction:
         """This reaction with the shared tables filled in under its own keys."""
         return self.model_copy(update=_layered(self, branches, units, self.beam is not None))
 

@@ -5,15 +5,13 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 import numba
 from numba.extending import register_jitable
 
-Function = TypeVar("Function", bound=Callable[..., object])
 
-
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., object]](function: Function) -> Function:
     """Compile a loop that releases the GIL, so that tasks can run in threads."""
     compile_cached = numba.njit(cache=True, nogil=True, error_model="numpy")
     try:
@@ -26,7 +24,7 @@ def compiled(function: Function) -> Function:
             numba.config.CACHE_DIR = original
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., object]](function: Function) -> Function:
     """Let compiled loops call a function that also works on numpy arrays."""
     return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
 

@@ -64,7 +64,7 @@ class Events:
         """The statistical weight; 0 for an event that is already dropped."""
         return np.where(self.usable, self.values.get("weight", 1.0), 0.0).astype(np.float64)
 
-    def take(self, rows: Array) -> "Events":
+    def take(self, rows: Array) -> Events:
         """The events at these positions."""
         return Events(
             self.particles.take(rows),
@@ -75,17 +75,17 @@ class Events:
             {name: column[rows] for name, column in self.extra.items()},
         )
 
-    def with_weight(self, weight: Array) -> "Events":
+    def with_weight(self, weight: Array) -> Events:
         return replace(self, values=self.values | {"weight": weight})
 
     @classmethod
-    def of(cls, particles: Particles, **values: Array) -> "Events":
+    def of(cls, particles: Particles, **values: Array) -> Events:
         """Events made in memory, none of them dropped."""
         size = len(particles)
         return cls(particles, np.zeros(size, np.uint8), 0, np.arange(size), values)
 
     @classmethod
-    def joined(cls, parts: Sequence["Events"]) -> "Events":
+    def joined(cls, parts: Sequence[Events]) -> Events:
         """Several chunks as one, under the first one's `file`."""
         return cls(
             Particles.joined([part.particles for part in parts]),

@@ -35,7 +35,7 @@ class Nuclide(NamedTuple):
         """Such as '40Ar'."""
         return f"{self.a}{periodictable.elements[self.z].symbol}"
 
-    def with_charge(self, z: int) -> "Nuclide":
+    def with_charge(self, z: int) -> Nuclide:
         """The nuclide of charge `z` that comes nearest to this one's N/Z."""
         return Nuclide(z, int(z * self.a / self.z + 0.5))
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from nimrod_ml.core.records import Array
 MASS_MEASURED = 1
 TAGGED = 2  # it passes `branches.source_tag`, or a simulation knows it to be the source's
 
-Columns: TypeAlias = tuple[Array, Array, Array, Array, Array, Array]  # Z, A, px, py, pz, flags
+type Columns = tuple[Array, Array, Array, Array, Array, Array]  # Z, A, px, py, pz, flags
 
 
 def offsets_of(counts: Array) -> Array:
@@ -111,12 +110,12 @@ class Particles:
     def theta(self) -> Array:
         return np.asarray(np.arctan2(np.sqrt(self.px**2 + self.py**2), self.pz))
 
-    def where(self, keep: Array) -> "Particles":
+    def where(self, keep: Array) -> Particles:
         """The same events with only the particles in `keep`."""
         offsets, index = _particles_in(keep.astype(bool, copy=False), self.offsets)
         return Particles(offsets, *(column.take(index) for column in self.columns))
 
-    def take(self, events: Array) -> "Particles":
+    def take(self, events: Array) -> Particles:
         """The events at these positions, with all their particles."""
         offsets, index = _particles_of(events, self.offsets)
         return Particles(offsets, *(column.take(index) for column in self.columns))
@@ -126,7 +125,7 @@ class Particles:
         return np.bincount(self.event, values, len(self))
 
     @classmethod
-    def joined(cls, parts: Sequence["Particles"]) -> "Particles":
+    def joined(cls, parts: Sequence[Particles]) -> Particles:
         """The events of all the parts, one part after another."""
         columns = zip(*(part.columns for part in parts), strict=True)
         offsets = offsets_of(np.concatenate([part.counts for part in parts]))

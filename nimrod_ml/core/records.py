@@ -2,17 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 # JSON has no NaN: a missing number is written as null and read back as NaN.
-Number: TypeAlias = Annotated[float, BeforeValidator(lambda x: math.nan if x is None else x)]
-Numbers: TypeAlias = Annotated[
+type Number = Annotated[float, BeforeValidator(lambda x: math.nan if x is None else x)]
+type Numbers = Annotated[
     Array,
     PlainValidator(lambda x: np.array(x, dtype=float)),
     PlainSerializer(lambda x: x.tolist()),

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import tenacity
 
@@ -29,11 +29,9 @@ ATTEMPTS = 4
 FIRST_WAIT = 0.5  # seconds, doubled after each attempt
 _PLANNING_THREADS = 16  # they wait on storage, not on the processor
 _WAITING_FILES = 1024  # each holds memory, and any error of its own, until its turn
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 
-def retried(item: InputFile, action: Callable[[], Value]) -> Value:
+def retried[Value](item: InputFile, action: Callable[[], Value]) -> Value:
     """Carry out something that reads `item`, trying again after an I/O error."""
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(OSError),
@@ -134,11 +132,11 @@ class Access:
         if item.reaction in self.arrays:
             return False
         return digest_of(item, {})[1] != item.digest or any(
-            map(_is_edited, _sampled(item), item.edition)
+            map(_is_edited, _sampled(item), item.edition, strict=False)
         )
 
 
-def side_by_side(function: Callable[[Item], Value], items: list[Item]) -> list[Value]:
+def side_by_side[Item, Value](function: Callable[[Item], Value], items: list[Item]) -> list[Value]:
     """Map over files in threads, stopping at the first error."""
     pool, values = ThreadPoolExecutor(_PLANNING_THREADS), list[Value]()
     try:
@@ -149,6 +147,6 @@ def side_by_side(function: Callable[[Item], Value], items: list[Item]) -> list[V
     return values
 
 
-def for_each(function: Callable[[InputFile], Value], files: list[InputFile]) -> list[Value]:
+def for_each[Value](function: Callable[[InputFile], Value], files: list[InputFile]) -> list[Value]:
     """Do something that reads each file, side by side and with retries."""
     return side_by_side(lambda file: retried(file, lambda: function(file)), files)

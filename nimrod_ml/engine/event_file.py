@@ -94,7 +94,7 @@ class EventFile:
             yield slice(done, done + len(fragments)), fragments, velocity.T
             done += len(fragments)
 
-    def where(self, keep: Array) -> "EventFile":
+    def where(self, keep: Array) -> EventFile:
         narrowed = self._keep.copy()
         narrowed[self._keep] = keep
         return EventFile(self._reader, narrowed)

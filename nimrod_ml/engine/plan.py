@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import xxhash
 from pydantic import TypeAdapter, ValidationError
@@ -17,7 +17,7 @@ from nimrod_ml.io.finding import InputFile
 from nimrod_ml.version import __version__
 
 # The first pass keeps a sample of the events, whose spectra the fit stage learns from.
-Stage: TypeAlias = Literal["spectra", "reduce"]
+type Stage = Literal["spectra", "reduce"]
 PLAN_FORMAT = 1
 _PLAN_HEADS = (b'{"config":{"seed"', b"")
 
@@ -55,7 +55,7 @@ class Input(InputFile):
         edition = [own.content or own.modified for own in self.edition]
         return self.reaction, self.location.tree, self.digest, edition, self.starts_midway
 
-    def shareable(self) -> "Input":
+    def shareable(self) -> Input:
         """Without any tokens in its URLs."""
         if not any(own.is_remote for own in self.locations):
             return self
@@ -98,7 +98,7 @@ class Plan:
     version: str = __version__
     format_version: int = PLAN_FORMAT
 
-    def shareable(self) -> "Plan":
+    def shareable(self) -> Plan:
         """Without any tokens in its URLs."""
         inputs = tuple(item.shareable() for item in self.inputs)
         return replace(self, config=self.config.shareable(), inputs=inputs)

@@ -22,7 +22,7 @@ from nimrod_ml.io.output_folder import OutputFolder
 from nimrod_ml.source.record import Reduction
 
 log = logging.getLogger(__name__)
-Submit = Callable[[Task], Any]  # starts a task, and returns a future
+type Submit = Callable[[Task], Any]  # starts a task, and returns a future
 WORKER_WAIT = 10.0  # seconds
 _TITLES = {"spectra": "Reading a sample for the fits", "reduce": "Reducing the trees"}
 
@@ -67,9 +67,7 @@ def is_complete(plan: Plan, workspace: Workspace, task: Task) -> bool:
     return False
 
 
-def _finish(
-    plan: Plan, workspace: Workspace, name: Stage, submit: Submit
-) -> Generator[Task, None, None]:
+def _finish(plan: Plan, workspace: Workspace, name: Stage, submit: Submit) -> Generator[Task]:
     """Run what is missing, and yield every task of the stage in order once it is done."""
     tasks = plan.tasks[name]
     futures = {task: submit(task) for task in tasks if not is_complete(plan, workspace, task)}

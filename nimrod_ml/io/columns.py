@@ -58,14 +58,14 @@ class Column:
         values = ak.from_numpy(self.values.astype(self.values.dtype.newbyteorder("=")))
         return values if self.offsets is None else ak.unflatten(values, np.diff(self.offsets))
 
-    def between(self, start: int, stop: int) -> "Column":
+    def between(self, start: int, stop: int) -> Column:
         """The events from `start` up to `stop`."""
         if self.offsets is None:
             return Column(self.values[start:stop])
         offsets = self.offsets[start : stop + 1]
         return Column(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
-    def take(self, events: Array) -> "Column":
+    def take(self, events: Array) -> Column:
         """The events at these positions."""
         if self.offsets is None:
             return Column(self.values[events])
@@ -167,7 +167,7 @@ class IndexedReader(Reader):
     """A reader that can start at any entry, so that tasks can share it."""
 
     entries: int
-    friends: tuple["IndexedReader", ...] = ()
+    friends: tuple[IndexedReader, ...] = ()
     alias = ""
     """What the tree that it is a friend of calls it."""
 
@@ -204,7 +204,7 @@ class IndexedReader(Reader):
                 int(np.clip(_CHUNK_PARTICLES * (end - start) // (widest + 1), 16, _CHUNK_EVENTS)),
             )
 
-    def owner(self, name: str) -> tuple["IndexedReader", str] | None:
+    def owner(self, name: str) -> tuple[IndexedReader, str] | None:
         """This reader or the friend that has `name`, and the name that it has there."""
         for reader in (self, *self.friends):
             tree = re.split(r"[:/]", reader.label)[-1].partition(";")[0]

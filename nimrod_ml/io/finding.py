@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from nimrod_ml.config.reading import Branches, Reaction
 from nimrod_ml.errors import InputError
@@ -20,8 +20,7 @@ from nimrod_ml.io.tree_links import StoredFriend, TreeLinks
 from nimrod_ml.io.ttree import TTreeReader
 
 # Applies a function to each file. The engine does that in threads, with retries.
-ForEach = Callable[[Callable[[Any], Any], list[Any]], list[Any]]
-File = TypeVar("File", bound="InputFile")
+type ForEach = Callable[[Callable[[Any], Any], list[Any]], list[Any]]
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def find_files(reaction: Reaction, folder: Path, for_each: ForEach) -> list[Inpu
     return [InputFile(own, tuple(others)) for own, *others in zip(locations, *friends, strict=True)]
 
 
-def linked(files: list[File], reaction: Reaction, for_each: ForEach) -> list[File]:
+def linked[File: InputFile](files: list[File], reaction: Reaction, for_each: ForEach) -> list[File]:
     """The files with the friends that they store, and with events that span two of them noted."""
     with_stored = partial(_with_stored_friends, reaction=reaction)
     if for_each(with_stored, files[:1]) != files[:1]:  # the others are opened only if they must be
@@ -82,7 +81,7 @@ def linked(files: list[File], reaction: Reaction, for_each: ForEach) -> list[Fil
     return _with_sequels(files, reaction, for_each) if reaction.branches.event else files
 
 
-def _with_stored_friends(file: File, reaction: Reaction) -> File:
+def _with_stored_friends[File: InputFile](file: File, reaction: Reaction) -> File:
     """Adds the friends, of those saved with ``AddFriend``, that have a needed branch."""
     wanted, missing = reaction.branches.columns_named, []
     needed: list[Location] = []
@@ -119,7 +118,9 @@ def _place_of(friend: StoredFriend, main: Location) -> Location:
     return Location(found, friend.tree, friend.alias)
 
 
-def _with_sequels(files: list[File], reaction: Reaction, for_each: ForEach) -> list[File]:
+def _with_sequels[File: InputFile](
+    files: list[File], reaction: Reaction, for_each: ForEach
+) -> list[File]:
     """Where the numbering goes on from table to table, an event can lie in two of them."""
 
     def event_number(file: InputFile, last: bool) -> tuple[float, ...] | None:

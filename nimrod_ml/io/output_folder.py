@@ -42,7 +42,7 @@ class OutputFolder:
         self.path = path
         try:
             self._contents = TypeAdapter(_Contents).validate_json((path / CONTENTS).read_bytes())
-        except (FileNotFoundError, ValidationError):
+        except FileNotFoundError, ValidationError:
             names = _recognised(path)
             self._contents = _Contents({name: [file_digest(path / name)] for name in names})
 

@@ -60,7 +60,7 @@ class _Events(SequentialReader):
         for field in file.schema_arrow:
             try:
                 empty = self._records(file.schema_arrow.empty_table().select([field.name]))
-            except (TypeError, ValueError, NotImplementedError):  # a type that holds no numbers
+            except TypeError, ValueError, NotImplementedError:  # a type that holds no numbers
                 continue
             self._fields |= dict.fromkeys(empty.names, field.name)
 

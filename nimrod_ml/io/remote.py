@@ -37,7 +37,7 @@ def _file_system(url: str) -> Any:
     import_extra("fsspec_xrootd" if is_xrootd else "aiohttp", "remote", f"Reading {name}")
     try:
         fsspec.get_filesystem_class(scheme := url.partition(":")[0])
-    except (ValueError, ImportError):
+    except ValueError, ImportError:
         raise ConfigError(f"{name}: {scheme}:// cannot be read. Use root:// or https://.") from None
     # Asking other servers after a refusal would hide its cause; the redirector has done that.
     options = {"locate_all_sources": False} if is_xrootd else {}

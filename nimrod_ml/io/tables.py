@@ -13,7 +13,7 @@ from nimrod_ml.errors import InputError
 from nimrod_ml.io.columns import Column, IndexedReader, Reader, SequentialReader
 from nimrod_ml.io.text.header import find_column
 
-Rows = dict[str, Array]
+type Rows = dict[str, Array]
 _NUMBERS_TO_JUDGE = 20  # before it is no chance that all of them are round
 
 

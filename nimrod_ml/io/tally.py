@@ -19,7 +19,7 @@ class Tally:
     notes: tuple[str, ...] = ()
     """What the user should know of a file."""
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         """Take in the tally of later entries."""
         counts = Counter(self.counts)
         counts.update(other.counts)

@@ -26,7 +26,7 @@ from nimrod_ml.io.formulas import computed, from_root_formula
 from nimrod_ml.io.leaves import interpretation_of
 from nimrod_ml.io.plain_branch import PlainBranch, corrupt_entries, is_plain
 
-Target = tuple[Any, tuple[str, ...]]  # a branch, and the fields to follow inside it
+type Target = tuple[Any, tuple[str, ...]]  # a branch, and the fields to follow inside it
 _MEMBERWISE = 0x40  # in the fifth byte of an entry, where a collection's version starts
 
 

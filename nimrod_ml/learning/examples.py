@@ -47,7 +47,7 @@ class Examples:
     all_neutrons: Array
 
     @classmethod
-    def of(cls, rng: np.random.Generator, bench: Bench, true: Events) -> "Examples":
+    def of(cls, rng: np.random.Generator, bench: Bench, true: Events) -> Examples:
         particles = true.particles
         is_member = particles.flags & TAGGED != 0
         emitted = np.column_stack(
@@ -56,7 +56,7 @@ class Examples:
         return cls(bench.detected(rng, true), emitted, particles.total(particles.z == 0))
 
     @classmethod
-    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+    def joined(cls, parts: Sequence[Examples]) -> Examples:
         return cls(
             Events.joined([part.events for part in parts]),
             np.concatenate([part.emitted for part in parts]),

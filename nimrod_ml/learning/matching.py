@@ -73,7 +73,7 @@ class Portrait:
     error: Array
 
     @classmethod
-    def of(cls, events: Events, beam: Beam) -> "Portrait | None":
+    def of(cls, events: Events, beam: Beam) -> Portrait | None:
         """None if too few events show the projectile."""
         rows, values = portraits(events.particles, beam)
         weight = events.weight[rows]
@@ -84,7 +84,7 @@ class Portrait:
         spread = np.sqrt(weight @ (values - mean) ** 2)
         return cls(mean, spread, spread * np.sqrt(weight @ weight))
 
-    def differences(self, other: "Portrait") -> dict[str, float]:
+    def differences(self, other: Portrait) -> dict[str, float]:
         """Where this lies far from `other`, in spreads from event to event; the furthest first."""
         shift = self.mean - other.mean
         in_spreads = shift / np.sqrt((self.spread**2 + other.spread**2) / 2 + 1e-12)

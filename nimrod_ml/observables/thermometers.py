@@ -153,7 +153,7 @@ class Thermometers:
         own = logarithm[:, defined]  # replicates are taken to first order, for one may reach 0
         return bins[defined], binding / own[0] * (2 - own / own[0])
 
-    def read(self, name: str, replicates: Array) -> "Reading":
+    def read(self, name: str, replicates: Array) -> Reading:
         """One of `THERMOMETERS`."""
         kind, probe = name.split()
         if kind == "quadrupole":
@@ -188,7 +188,7 @@ class Reading:
         scale = np.mean(spread(self.replicated) / curve.error)
         return Curve(curve.x, curve.y, curve.error * max(1.0, scale))
 
-    def within(self, limits: tuple[float, float] | None) -> "Reading":
+    def within(self, limits: tuple[float, float] | None) -> Reading:
         low, high = limits or (-np.inf, np.inf)
         own = (self.curve.x >= low) & (self.curve.x <= high)
         curve = Curve(self.curve.x[own], self.curve.y[own], self.curve.error[own])

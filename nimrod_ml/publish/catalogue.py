@@ -15,7 +15,7 @@ from nimrod_ml.publish.charts import EX_LABEL, Chart, literal, system_of, withou
 from nimrod_ml.publish.overlays import overlays
 from nimrod_ml.results.record import Results
 
-Builder = Callable[[Results], Chart | None]
+type Builder = Callable[[Results], Chart | None]
 PARTS: dict[str, tuple[Builder, ...]] = {
     "True level": (
         response.step_search, response.corrected_caloric_curve, response.corrected_means,

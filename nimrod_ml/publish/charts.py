@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from nimrod_ml.config.model import Config
 from nimrod_ml.core.records import Array, Curve, Density
 from nimrod_ml.observables.quantities import label_of
 
-Style: TypeAlias = Literal["points", "line", "band", "steps", "ticks", "shadow", "bubbles"]
+type Style = Literal["points", "line", "band", "steps", "ticks", "shadow", "bubbles"]
 
 EX = r"$E_\mathrm{ex}/A$"
 EX_LABEL, T_AP_LABEL = label_of("ex_per_a"), label_of("t_ap")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import loky
 import xxhash
@@ -15,7 +15,7 @@ from nimrod_ml.core.threads import thread_count
 from nimrod_ml.publish.charts import Chart
 from nimrod_ml.publish.drawing import house_style, render
 
-Files: TypeAlias = dict[str, bytes]  # by their endings
+type Files = dict[str, bytes]  # by their endings
 _MOST_HELPERS = 3  # each takes a second to start, and 200 MB
 _IDLE_SECONDS = 30  # after which a helper ends, also if this process has been killed
 

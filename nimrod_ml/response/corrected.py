@@ -50,7 +50,7 @@ class Binned:
     bins: int
 
     @classmethod
-    def of(cls, fold: Fold, fit: Fit, rows: Array) -> "Binned":
+    def of(cls, fold: Fold, fit: Fit, rows: Array) -> Binned:
         bins = int(fold.tilts.knots[-1] / BIN_WIDTH) + 1
         return cls(fold.tilts.ex_per_a[rows], *fold.true_weight(fit, rows), fit.covariance, bins)
 

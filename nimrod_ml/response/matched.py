@@ -91,7 +91,7 @@ class Sources:
     features: Array
 
     @classmethod
-    def of(cls, tables: Sequence[SelectedEvents], seed: int) -> "Sources":
+    def of(cls, tables: Sequence[SelectedEvents], seed: int) -> Sources:
         named = joined_columns(
             _features(fragments, velocity)
             for table in tables
@@ -109,7 +109,7 @@ class Sources:
         features = np.stack(list(named.values()), axis=1)
         return cls(ex_per_a, kind, weight, size[family], is_test, features)
 
-    def where(self, keep: Array) -> "Sources":
+    def where(self, keep: Array) -> Sources:
         return Sources(*(values[keep] for values in vars(self).values()))
 
 

@@ -105,7 +105,7 @@ class Observed:
         return len(self.weight)
 
     @classmethod
-    def of(cls, events: SelectedEvents, with_surroundings: bool) -> "Observed":
+    def of(cls, events: SelectedEvents, with_surroundings: bool) -> Observed:
         numbers = joined_columns(
             _of_fragments(fragments, velocity, with_surroundings)
             for _, fragments, velocity in events.fragment_chunks()
@@ -120,7 +120,7 @@ class Observed:
         return cls(events["ex_per_a"], events["z_source"], events["weight"], numbers)
 
     @classmethod
-    def joined(cls, parts: Sequence["Observed"]) -> "Observed":
+    def joined(cls, parts: Sequence[Observed]) -> Observed:
         columns = joined_columns(
             {"ex": p.ex_per_a, "z": p.charge, "weight": p.weight} for p in parts
         )
@@ -131,7 +131,7 @@ class Observed:
             joined_columns(part.numbers for part in parts),
         )
 
-    def take(self, rows: Array) -> "Observed":
+    def take(self, rows: Array) -> Observed:
         numbers = {name: values[rows] for name, values in self.numbers.items()}
         return Observed(self.ex_per_a[rows], self.charge[rows], self.weight[rows], numbers)
 

@@ -40,7 +40,7 @@ class Reference:
     seen: Observed
 
     @classmethod
-    def joined(cls, parts: Sequence["Reference"]) -> "Reference":
+    def joined(cls, parts: Sequence[Reference]) -> Reference:
         width = max(part.courses.shape[1] for part in parts)  # a model's collisions have none
         courses = [np.pad(p.courses, [(0, 0), (0, width - p.courses.shape[1])]) for p in parts]
         return cls(
@@ -66,7 +66,7 @@ class Recipes:
     course: Course | None = None
     """Of the collision around the source, where a pilot has shown what it should be."""
 
-    def nearest(self, rng: np.random.Generator, ex_per_a: Array) -> "Recipes":
+    def nearest(self, rng: np.random.Generator, ex_per_a: Array) -> Recipes:
         """For each of these values, one of the recipes whose Ex/A is about the same."""
         order = np.argsort(self.ex_per_a)
         place = np.searchsorted(self.ex_per_a[order], ex_per_a).clip(

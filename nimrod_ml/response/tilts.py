@@ -123,7 +123,7 @@ class Tilts:
     def is_supple(self) -> bool:
         return self._freedom == SUPPLE
 
-    def supple(self) -> "Tilts":
+    def supple(self) -> Tilts:
         """The same, with the freedom `SUPPLE`."""
         other = copy(self)
         other._freedom = SUPPLE

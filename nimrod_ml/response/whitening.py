@@ -18,7 +18,7 @@ class Whitening:
     shrinking: Array
 
     @classmethod
-    def of(cls, covariance: Array, shared: Array) -> "Whitening":
+    def of(cls, covariance: Array, shared: Array) -> Whitening:
         """From each cell's `covariance`, and errors [cell, moment, error] that act on all cells."""
         by_cell = np.linalg.inv(np.linalg.cholesky(covariance))
         shared = (by_cell @ shared).reshape(-1, shared.shape[2])

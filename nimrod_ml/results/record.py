@@ -105,7 +105,7 @@ class Results:
     latent: Latent | None
     calorimetry_check: Curve | None
     """Mean and spread of the reconstructed Ex/A against the true one, where that is known."""
-    parts: dict[str, "Results"] = field(default_factory=dict)
+    parts: dict[str, Results] = field(default_factory=dict)
     """The classes of ``analysis.split_by``, each analysed alone."""
     fits: list[SourceFit]
     neutron_temperature: list[list[Number]]

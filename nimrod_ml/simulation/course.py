@@ -29,7 +29,7 @@ class Course:
     """[emitter, event, species of `EMITTED`]: the fast particles."""
 
     @classmethod
-    def drawn(cls, rng: np.random.Generator, conditions: Conditions, ex_per_a: Array) -> "Course":
+    def drawn(cls, rng: np.random.Generator, conditions: Conditions, ex_per_a: Array) -> Course:
         scatter = conditions.violence_spread * rng.standard_normal(len(ex_per_a))
         violence = (ex_per_a / conditions.usual_excitation) ** conditions.coupling
         violence *= np.exp(scatter - conditions.violence_spread**2 / 2)
@@ -42,12 +42,12 @@ class Course:
         return np.column_stack([self.violence, *self.velocity, *self.counts]).astype(np.float16)
 
     @classmethod
-    def unpacked(cls, rows: Array) -> "Course":
+    def unpacked(cls, rows: Array) -> Course:
         numbers = rows[:, :4].astype(float).T
         counts = rows[:, 4:].astype(np.int64).reshape(len(rows), -1, len(EMITTED))
         return cls(numbers[0], numbers[1:], counts.swapaxes(0, 1))
 
-    def varied(self, rng: np.random.Generator) -> "Course":
+    def varied(self, rng: np.random.Generator) -> Course:
         """With slightly other velocities, at any azimuth, so that copies of one course differ."""
         x, y, along = self.velocity
         across = (x + 1j * y) * np.exp(2j * np.pi * rng.random(len(x)))

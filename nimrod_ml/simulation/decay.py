@@ -53,7 +53,7 @@ class Decays:
     ex_per_a: Array
     gamma_energy: Array
 
-    def take(self, rows: Array) -> "Decays":
+    def take(self, rows: Array) -> Decays:
         return Decays(self.products.take(rows), self.ex_per_a[rows], self.gamma_energy[rows])
 
 

@@ -36,7 +36,7 @@ class Scales(NamedTuple):
     total_charge: float
 
     @classmethod
-    def of(cls, beam: Beam) -> "Scales":
+    def of(cls, beam: Beam) -> Scales:
         fast = 0.3 + beam.centre_velocity / 2
         return cls(beam.velocity, fast, float(beam.projectile.z), float(beam.composite.z))
 

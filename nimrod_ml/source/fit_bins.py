@@ -10,7 +10,7 @@ from nimrod_ml.core.records import Array
 from nimrod_ml.detector.layout import bands_of, layout_of
 from nimrod_ml.source.spectra import THETA_EDGES
 
-Ring = tuple[int, int, float]  # first and past-the-last fine bin, and efficiency
+type Ring = tuple[int, int, float]  # first and past-the-last fine bin, and efficiency
 
 _FIT_EDGES = np.searchsorted(
     THETA_EDGES, [3, 6, 9, 12, 15, 18, 22, 26, 31, 37, 45, 55, 68, 82, 100, 120, 145]

@@ -32,7 +32,7 @@ class Method:
     cuts: dict[str, Expression]
 
     @classmethod
-    def of(cls, config: Config, reaction: int, calibration: Calibration) -> "Method":
+    def of(cls, config: Config, reaction: int, calibration: Calibration) -> Method:
         cuts = {name: Expression(text) for name, text in config.selection.items()}
         return cls(selector_for(config, reaction, calibration), cuts)
 

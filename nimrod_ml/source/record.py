@@ -32,7 +32,7 @@ class CutFlow:
     untabulated_mass: int = 0
 
     @classmethod
-    def of(cls, counts: Mapping[str, int], cuts: Iterable[str]) -> "CutFlow":
+    def of(cls, counts: Mapping[str, int], cuts: Iterable[str]) -> CutFlow:
         """From the summed `EventTable.counts`, and the names of the selection's cuts."""
         own = {name: count for name, count in counts.items() if not name.startswith("selection.")}
         failed = {name: counts.get(f"selection.{name}", 0) for name in cuts}

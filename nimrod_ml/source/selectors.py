@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from nimrod_ml.source.record import Assignment, Calibration
 from nimrod_ml.source.spectra import light_spectra
 from nimrod_ml.source.weighted_calorimetry import weighted_balance
 
-Sample: TypeAlias = Callable[[], Iterable[Events]]  # gives the same chunks on every call
+type Sample = Callable[[], Iterable[Events]]  # gives the same chunks on every call
 ANY_CHARGE = range(1, 256)
 _RAPIDITY_CUT_SHIFT = 0.05  # for the systematic error
 

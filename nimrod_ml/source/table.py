@@ -35,7 +35,7 @@ class SelectedEvents(Protocol):
     def fragment_chunks(self) -> Iterator[tuple[slice, Particles, Array]]:
         """Some rows at a time: their positions, fragments and source velocities (3, rows)."""
 
-    def where(self, keep: Array) -> "SelectedEvents":
+    def where(self, keep: Array) -> SelectedEvents:
         """The events for which `keep` is true."""
 
 
@@ -110,7 +110,7 @@ class EventTable:
     def fragment_chunks(self) -> Iterator[tuple[slice, Particles, Array]]:
         yield slice(0, len(self)), self.fragments, self["beta"].T
 
-    def where(self, keep: Array, reason: Array | int = Status.FAILED_SELECTION) -> "EventTable":
+    def where(self, keep: Array, reason: Array | int = Status.FAILED_SELECTION) -> EventTable:
         """The table with only the selected events in `keep`; the others get the status `reason`."""
         if keep.all():
             return self
@@ -120,7 +120,7 @@ class EventTable:
         return replace(self, columns=columns, fragments=self.fragments.take(rows), status=status)
 
     @classmethod
-    def joined(cls, parts: Sequence["EventTable"]) -> "EventTable":
+    def joined(cls, parts: Sequence[EventTable]) -> EventTable:
         """Several tables, one after another."""
         counts: Counter[str] = Counter()
         for part in parts:

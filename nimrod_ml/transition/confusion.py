@@ -119,7 +119,7 @@ def threshold_grid(sample: Sample, number: int) -> Array:
 
 def run_scans(
     axes: Sequence[tuple[Sample, Array]], settings: Confusion, seed: int, threads: int | None = None
-) -> tuple[list[Scan], "Classifiers | None"]:
+) -> tuple[list[Scan], Classifiers | None]:
     """Scan several controls of the same rows, training all their networks in one loop."""
     network = "shared" if settings.network == "auto" else settings.network
     classifiers = None if network == "ideal" else _train(axes, network, settings, seed, threads)
@@ -137,7 +137,7 @@ def _train(
     settings: Confusion,
     seed: int,
     threads: int | None,
-) -> "Classifiers":
+) -> Classifiers:
     from nimrod_ml.networks.runtime import start_tensorflow
 
     start_tensorflow(threads)
@@ -169,7 +169,7 @@ def _test_events(sample: Sample, settings: Confusion, seed: int) -> Array:
 def _test(
     sample: Sample,
     grid: Array,
-    classifiers: "Classifiers | None",
+    classifiers: Classifiers | None,
     own: slice,
     network: str,
     settings: Confusion,

@@ -108,7 +108,7 @@ class Sample:
         return np.bincount(self.row, self.weight, len(self.rows))
 
     @cached_property
-    def _typical(self) -> "Sample":
+    def _typical(self) -> Sample:
         return self.at_most(_TYPICAL_EVENTS)
 
     @cached_property
@@ -134,22 +134,22 @@ class Sample:
             low, high = self.where(near).quantiles([tail, 1 - tail])
         return float(low), float(high)
 
-    def where(self, keep: Array) -> "Sample":
+    def where(self, keep: Array) -> Sample:
         count = None if self.count is None else self.count[keep]
         columns = (self.row, self.control, self.weight, self.group)
         row, control, weight, group = (column[keep] for column in columns)
         return Sample(self.rows, row, control, weight, group, count)
 
-    def with_rows(self, rows: Array) -> "Sample":
+    def with_rows(self, rows: Array) -> Sample:
         """The same events, with other features standing for each of the rows."""
         return self if rows is self.rows else replace(self, rows=rows)
 
-    def along(self, control: Array) -> "Sample":
+    def along(self, control: Array) -> Sample:
         """The same events against another control; those that have no value are left out."""
         sample, known = replace(self, control=control), np.isfinite(control)
         return sample if known.all() else sample.where(known)
 
-    def at_most(self, limit: int) -> "Sample":
+    def at_most(self, limit: int) -> Sample:
         """No more than this many entries, drawn by weight."""
         if len(self.row) <= limit:
             return self
@@ -161,7 +161,7 @@ class Sample:
         used, weight = subsample(self.row_weight, limit)
         return used, np.nan_to_num(ratio(weight, self.row_weight[used]))
 
-    def with_rows_at_most(self, limit: int) -> "Sample":
+    def with_rows_at_most(self, limit: int) -> Sample:
         """All the entries of the rows that `row_factors` chooses."""
         if len(self.rows) <= limit:
             return self

@@ -16,7 +16,7 @@ _MEMBERS = (
 )
 
 
-def first_entries(reader: Reader) -> "Preview":
+def first_entries(reader: Reader) -> Preview:
     """Every branch that holds numbers; arrays of arrays and vectors are taken apart."""
     columns: dict[str, Column] = {}
     faults = []

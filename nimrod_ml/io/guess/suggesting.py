@@ -18,7 +18,7 @@ from nimrod_ml.io.inputs import Location, parse_location
 from nimrod_ml.io.opening import open_input, open_text, with_trailing_trees
 from nimrod_ml.io.text.readers import declared_format, fitting_format
 
-Table = dict[str, Line]
+type Table = dict[str, Line]
 _EXAMPLE_BEAM = {
     "projectile": Line("40Ar", "FILL IN", False),
     "target": Line("27Al", "FILL IN", False),

@@ -10,7 +10,7 @@ from nimrod_ml.core.files import encoding_of
 from nimrod_ml.errors import InputError
 from nimrod_ml.io.columns import as_corruption
 
-Line = tuple[int, str]
+type Line = tuple[int, str]
 BLOCK_CHARACTERS = 2**22
 _HEAD_BYTES = 2**16
 _LONGEST_LINE = 2**20

@@ -186,7 +186,7 @@ class TextTable:
         for plain in (np.int64, np.float64):
             try:
                 return np.array(cells, plain)
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 continue
         text = _respelt(pd.Series(cells, dtype="string"))
         commas = text[text.str.contains(",")]
