@@ -55,11 +55,9 @@ def _charged(events: Events) -> tuple[Particles, Array]:
 
 
 def _species(particles: Particles) -> Iterator[tuple[str, Array]]:
-    kind = np.where(
-        particles.z <= 3, SPECIES_OF[np.minimum(particles.z, 3), np.minimum(particles.a, 4)], -1
-    )
+    kind = SPECIES_OF[np.minimum(particles.z, 3), np.minimum(particles.a, 4)]
     for name in _LIGHT:
-        yield name, kind == list(SPECIES).index(name)
+        yield name, (particles.z <= 3) & (kind == list(SPECIES).index(name))
 
 
 def event_maps(events: Events) -> dict[str, Density]:

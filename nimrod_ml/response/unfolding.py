@@ -87,7 +87,7 @@ def _agreement(fold: Fold, fit: Fit) -> dict[str, Agreement]:
     edges = equal_edges(data.ex_per_a, data.weight, _SHOWN_BINS)
 
     def summed(events: Observed, weight: Array) -> Array:
-        return np.histogram(events.ex_per_a, edges, weights=weight.astype(float))[0]
+        return np.asarray(np.histogram(events.ex_per_a, edges, weights=weight.astype(float))[0])
 
     count, squares, fitted = (
         summed(data, data.weight),

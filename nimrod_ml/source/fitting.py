@@ -55,7 +55,7 @@ class _Spectrum:
         by_speed = seen.sum(axis=0)
         whole = whole_speed_bins(seen, rings, edges, nuclide, detector)
         first = int(whole.any(axis=0).argmax()) if whole.any() else len(by_speed) - 1
-        last = min(len(by_speed), max(first, np.flatnonzero(by_speed).max(initial=0)) + 6)
+        last = min(len(by_speed), int(np.flatnonzero(by_speed).max(initial=first)) + 6)
         self._whole, self._detected = whole[:, first:last], seen[:, :last]
         self.observed = seen[:, first:last] * self._whole
         self.speed, self._fitted_bins = (edges[:-1] + edges[1:])[first:last] / 2, slice(first, last)

@@ -74,7 +74,7 @@ class Motion:
         size = np.linalg.norm(momenta, axis=0)
         divided, is_proved, evidence = self._is_per_nucleon(size, momenta, self._a)
         momenta = momenta if divided else momenta / self._a
-        typical = np.median(size if divided else size / self._a)
+        typical = float(np.median(size if divided else size / self._a))
         in_mev, is_clear = typical > 5, 0.005 < typical < 2 or 10 < typical < 2000
         unit = ("MeV/c" if in_mev else "GeV/c") + "/u" * divided
         evidence = f"typically {typical:.3g} per nucleon; {evidence}"
@@ -83,7 +83,7 @@ class Motion:
         return np.asarray(momenta / np.sqrt(1 + np.sum(momenta**2, axis=0)))
 
     def _from_velocities(self, velocities: Array) -> Array:
-        top = np.quantile(np.linalg.norm(velocities, axis=0), 0.999)
+        top = float(np.quantile(np.linalg.norm(velocities, axis=0), 0.999))
         unit = next((name for name, speed in _LIGHT.items() if top < speed), "mm/ns")
         evidence = f"the fastest is {top:.3g}, which is {top / _LIGHT[unit]:.2f} c"
         # Below 0.12 c, the next smaller unit would leave nothing above 1 MeV per nucleon.
