@@ -1,5 +1,6 @@
 """The docs are run, not only read."""
 
+import inspect
 import json
 import os
 import re
@@ -82,6 +83,12 @@ def test_the_spin_model():
     example = runpy.run_path(str(DOCS / "spin_model.py"))
     assert example["found"].peaks[0].value == pytest.approx(2.269, abs=0.15)
     assert example["scan"].minimum.position > 2.7
+
+
+def test_a_notebook_can_show_every_signature():
+    for name in nimrod_ml.__all__:
+        if inspect.isfunction(function := getattr(nimrod_ml, name)):
+            assert all(map(str.isidentifier, inspect.signature(function).parameters))
 
 
 def test_the_config_reference_is_current():

@@ -56,8 +56,8 @@ def test_a_moving_source_emits_one_particle(surface):
     )
 
 
-def planted_events(detector, central_angles=False, events=60_000):
-    rng, beam = np.random.default_rng(5), Beam(Nuclide(18, 40), Nuclide(13, 27), 47.0)
+def planted_events(detector, central_angles=False, events=60_000, seed=5):
+    rng, beam = np.random.default_rng(seed), Beam(Nuclide(18, 40), Nuclide(13, 27), 47.0)
     counts = [rng.poisson(emission.means(np.ones(events), 0)) for emission in PLANTED]
     made = assembled([(emit(rng, e, counts[i], beam.velocity), i) for i, e in enumerate(PLANTED)])
     seen = (
@@ -130,6 +130,20 @@ def test_the_fit_recovers_planted_sources(tmp_path, detector, declared, central_
             )
     assert fits[0].errors["quasi_projectile"].temperature < 0.05
     assert fits[0].unseen == pytest.approx(missed, abs=0.02)
+
+
+@pytest.mark.slow
+def test_the_fits_errors_hold_in_a_narrow_acceptance():
+    config, truth, pulls = config_of(source=PAPER | {"charge": 6}), PLANTED[0], []
+    for seed in range(5):
+        arrays = planted_events(WINDOW, events=20_000, seed=seed)[0]
+        fits = nimrod_ml.reconstruct(arrays, config).reduction.fits
+        for fit in (fits[0], fits[1], fits[4]):
+            value, error = fit.sources["quasi_projectile"], fit.errors["quasi_projectile"]
+            pulls.append((value.temperature - truth.temperature) / error.temperature)
+            pulls.append((value.velocity - truth.velocity) / error.velocity)
+    assert np.mean(np.abs(pulls) < 1) > 0.55
+    assert np.abs(pulls).max() < 3.5
 
 
 @pytest.fixture(scope="module")

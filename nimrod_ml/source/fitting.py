@@ -236,7 +236,9 @@ def _fit_species(
     converged = bool(minuit.valid)
     values, free = np.array(minuit.values), ~np.array(minuit.fixed)
     # The sharp barrier's kinks can pass for a steep minimum, so the rounded one gives the errors.
-    errors = np.array((minuit if borrowed or rough is None else rough).hesse().errors) * free
+    for_errors = minuit if borrowed or rough is None else rough
+    for_errors.values = values  # the rough fit stops short, where the curvature can be far off
+    errors = np.array(for_errors.hesse().errors) * free
     gap = np.abs(values[:, None] - limits).min(axis=1)
 
     failure, velocity = "", _NAMES.index("quasi_projectile.velocity")
