@@ -39,8 +39,12 @@ def _file_system(url: str) -> Any:
         fsspec.get_filesystem_class(scheme := url.partition(":")[0])
     except ValueError, ImportError:
         raise ConfigError(f"{name}: {scheme}:// cannot be read. Use root:// or https://.") from None
-    # Asking other servers after a refusal would hide its cause; the redirector has done that.
-    options = {"locate_all_sources": False} if is_xrootd else {}
+    options: dict[str, Any] = {}
+    if is_xrootd:
+        # Asking other servers after a refusal would hide its cause; the redirector has done that.
+        options["locate_all_sources"] = False
+    elif scheme.lower().startswith("http"):
+        options["retries"] = 0  # we try again ourselves, and fsspec would log the token
     return _guarded(url, lambda: fsspec.url_to_fs(url, **options)[0])
 
 
